@@ -1,0 +1,6 @@
+CUARCH_CODE(needs_arch_suffix, "needs-arch-suffix", "An instruction needs an `a` or `f` target.")
+CUARCH_CODE(wrong_arch_for_kernel, "wrong-arch-for-kernel", "A source was compiled for a GPU that lacks its instructions.")
+CUARCH_CODE(torch_too_old, "torch-too-old", "This PyTorch does not know the GPU or arch spelling.")
+CUARCH_CODE(cmake_too_old, "cmake-too-old", "This CMake does not know the arch spelling.")
+CUARCH_CODE(variant_not_on_index, "variant-not-on-index", "The package index has no build for that CUDA variant.")
+CUARCH_CODE(no_gpu_visible, "no-gpu-visible", "A GPU was needed, and none is visible.")
