@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cuda/target.h"
+#include "util/location.h"
+
+namespace cuarch {
+
+// A condition on the toolkit, such as `>=12.0, <13.0`. The empty one always holds.
+class CudaRange {
+ public:
+  // Throws InputError, at `where`.
+  static CudaRange parse(std::string_view text, const Location& where = {});
+
+  bool contains(CudaVersion version) const;
+  bool empty() const { return terms_.empty(); }
+  std::string str() const;
+
+ private:
+  struct Term {
+    std::string op;
+    CudaVersion version;
+  };
+  std::vector<Term> terms_;
+};
+
+}  // namespace cuarch

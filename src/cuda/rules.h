@@ -1,0 +1,24 @@
+// What runs where. The planner, the audit and the doctor all ask here.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "cuda/facts.h"
+
+namespace cuarch {
+
+// - A plain cubin runs on the same major version with an equal or higher minor. Tegra GPUs, and GPUs that
+//   the facts don't know, take only their own cubins and lend them to no other.
+// - Plain PTX runs on any GPU of an equal or higher number.
+// - `a` code runs on exactly that GPU, and `f` code on the later GPUs of its family too.
+bool runs_on(const Facts& facts, Target target, Gpu gpu);
+
+// Whether the driver takes `a` over `b` where both run: cubin before PTX, then the highest version, then
+// `a` before `f` before plain.
+bool preferred(Target a, Target b);
+
+// The one image that the driver picks in a container. It never falls back to another if that one fails.
+std::optional<Target> pick(const Facts& facts, std::span<const Target> targets, Gpu gpu);
+
+}  // namespace cuarch
