@@ -1,0 +1,66 @@
+// A command is a row: its name, its help, its flags and the function that runs it. The parser, `--help`,
+// shell completion and the docs test all read the same rows.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "util/text.h"
+
+namespace cuarch::cli {
+
+enum class Arity {
+  flag,      // --strict
+  value,     // --variant V
+  repeated,  // --gpu G --gpu G; for a positional, PATH...
+  optional,  // --compile or --compile=sources
+};
+
+struct Flag {
+  std::string name;   // "--gpu"; "--manifest,-m" with a short form; "PATH" for a positional
+  std::string value;  // what help calls its value: "FILE". Empty for a plain flag.
+  std::string help;
+  Arity arity = Arity::value;
+  bool required = false;
+  Strings choices;
+
+  std::string key() const { return name.substr(0, name.find(',')); }
+  bool is_positional() const { return !name.starts_with('-'); }
+};
+
+// A flag that takes no value.
+inline Flag toggle(std::string name, std::string help) {
+  return {std::move(name), "", std::move(help), Arity::flag};
+}
+
+// What the user gave, by Flag::key(). Asking for a flag that the command lacks is fine: it wasn't given.
+class Args {
+ public:
+  bool has(const std::string& key) const { return given.contains(key); }
+  Strings values(const std::string& key) const { return has(key) ? given.at(key) : Strings{}; }
+  std::optional<std::string> value(const std::string& key) const {
+    return values(key).empty() ? std::nullopt : std::optional(given.at(key).back());
+  }
+  std::string format() const { return value("--format").value_or("table"); }
+
+  std::map<std::string, Strings> given;
+};
+
+struct Command {
+  std::string name;  // "plan", or "release matrix"
+  std::string summary;
+  Strings examples;  // whole command lines
+  std::vector<Flag> flags;
+  Strings formats;                         // what --format takes besides `table` and `json`
+  int (*run)(const Args& args) = nullptr;  // returns the exit status, or throws InputError
+};
+
+// Every command, with `--format` among its flags.
+std::vector<Command> all_commands();
+
+// Parses the command line and runs it, or prints help. Throws InputError for bad usage.
+int run_command_line(int argc, char** argv);
+
+}  // namespace cuarch::cli

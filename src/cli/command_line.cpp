@@ -1,0 +1,123 @@
+// The one file that compiles CLI11.
+
+#include <fmt/core.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+
+#include "cli/command.h"
+#include "util/error.h"
+#include "util/version.h"
+
+namespace cuarch::cli {
+namespace {
+
+void declare(CLI::App& app, const Flag& flag) {
+  const std::string help = flag.help + (flag.choices.empty() ? "" : ": " + join_and(flag.choices, "or"));
+  if (flag.arity == Arity::flag) {
+    app.add_flag(flag.name, help)->disable_flag_override();
+    return;
+  }
+  CLI::Option* option = app.add_option(flag.name, CLI::callback_t(), help);
+  option->type_name(flag.is_positional() ? "" : flag.value)->required(flag.required);
+  option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  if (flag.arity == Arity::optional) option->expected(0, 1);
+  if (flag.arity == Arity::repeated && flag.is_positional()) option->expected(1, -1)->allow_extra_args();
+}
+
+Args collect(const CLI::App& app, const Command& command) {
+  Args args;
+  for (const Flag& flag : command.flags) {
+    const CLI::Option* option = app.get_option(flag.key());
+    if (option->count() == 0) continue;
+    Strings& values = args.given[flag.key()];
+    if (flag.arity == Arity::flag) continue;
+    for (const std::string& value : option->results()) {
+      if (flag.arity == Arity::optional && value.empty()) continue;
+      values.push_back(flag.choices.empty() ? value : lower(value));
+      if (!flag.choices.empty() && std::ranges::count(flag.choices, values.back()) == 0) {
+        throw InputError(fmt::format("`cuarch {}` has no `{} {}`", command.name, flag.key(), value),
+                         suggest(value, flag.choices));
+      }
+    }
+    if (flag.arity != Arity::repeated &&
+        std::ranges::count(values, values.empty() ? "" : values.front()) != std::ssize(values)) {
+      throw InputError(fmt::format("`{}` is given more than once, as {}", flag.key(), join_names(values)),
+                       "keep one");
+    }
+  }
+  return args;
+}
+
+// The innermost command that the command line reached, and its full name.
+std::pair<const CLI::App*, std::string> reached(const CLI::App& root) {
+  const CLI::App* app = &root;
+  std::string name = "cuarch";
+  while (!app->get_subcommands().empty()) {
+    app = app->get_subcommands().front();
+    name += " " + app->get_name();
+  }
+  return {app, name};
+}
+
+[[noreturn]] void refuse_extra(const CLI::App& app, const std::string& name, const std::string& word) {
+  Strings known;
+  const bool is_flag = word.starts_with('-');
+  for (const CLI::App* child : app.get_subcommands({})) known.push_back(child->get_name());
+  const std::string_view kind = is_flag ? "flag" : known.empty() ? "argument" : "command";
+  for (const CLI::Option* option : app.get_options()) {
+    if (is_flag && option->nonpositional()) known.push_back(option->get_name());
+  }
+  const auto near = closest(word.substr(0, word.find('=')), known);
+  throw InputError(fmt::format("`{}` has no {} `{}`", name, kind, word),
+                   near ? fmt::format("did you mean `{}`?", *near)
+                        : fmt::format("see `{} --help`{}", name,
+                                      kind == "argument" ? "; a value with spaces goes in quotes" : ""));
+}
+
+}  // namespace
+
+int run_command_line(int argc, char** argv) {
+  const std::vector<Command> commands = all_commands();
+  CLI::App root("Makes sure that a CUDA project's kernels run on the GPUs it promises.", "cuarch");
+  root.set_version_flag("--version", "cuarch " + own_version().str());
+  root.require_subcommand(0, 1)->allow_extras();
+  root.footer(
+      "Exit status: 0 fine, 1 a finding of severity `error`, 2 bad usage or unreadable input.\n"
+      "`cuarch COMMAND --help` has examples.");
+  CLI::App* release = nullptr;
+  std::map<const CLI::App*, const Command*> rows;
+  for (const Command& command : commands) {
+    const Strings words = split(command.name);
+    if (words.size() > 1 && release == nullptr) {
+      release = root.add_subcommand(words.front(), "Everything that follows from the variants");
+      release->footer("Examples:\n  cuarch release matrix\n  cuarch release version 0.9.0 --variant cu118");
+    }
+    CLI::App* app = (words.size() > 1 ? release : &root)->add_subcommand(words.back(), command.summary);
+    app->footer("Examples:\n  " + join(command.examples, "\n  "));
+    for (const Flag& flag : command.flags) declare(*app, flag);
+    rows[app] = &command;
+  }
+
+  try {
+    root.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return root.exit(request);
+  } catch (const CLI::ParseError& error) {
+    if (root.remaining(true).empty())
+      throw InputError(error.what(), fmt::format("see `{} --help`", reached(root).second));
+  }
+  const auto [app, name] = reached(root);
+  for (const std::string& extra : root.remaining(true)) {
+    if (extra != "--") refuse_extra(*app, name, extra);
+  }
+  if (!rows.contains(app)) {
+    fmt::print(stderr, "{}", app->help());
+    return 2;
+  }
+  return rows.at(app)->run(collect(*app, *rows.at(app)));
+}
+
+}  // namespace cuarch::cli

@@ -1,0 +1,52 @@
+#include "cli/inputs.h"
+
+#include <fmt/core.h>
+
+#include "util/error.h"
+#include "util/process.h"
+
+namespace cuarch::cli {
+namespace {
+
+std::optional<std::string> given(const Args& args, const std::string& flag, const std::string& variable) {
+  const auto value = args.value(flag);
+  return value && !trim(*value).empty() ? value : env(variable);
+}
+
+}  // namespace
+
+Flag manifest_flag() {
+  return {"--manifest,-m", "FILE", "The manifest (default: cuarch.toml or pyproject.toml, here or above)"};
+}
+
+Flag facts_flag() {
+  return {"--facts", "FILE", "JSON that extends the built-in facts (default: $CUARCH_FACTS)"};
+}
+
+fs::path manifest_path_of(const Args& args) {
+  if (const auto path = args.value("--manifest")) return *path;
+  if (const auto path = find_manifest(fs::current_path())) return *path;
+  throw InputError("there is no cuarch.toml, or pyproject.toml with [tool.cuarch], here or in a folder above",
+                   "name one with `-m FILE`, or write a first one with `cuarch init`");
+}
+
+Manifest manifest_of(const Args& args) { return load_manifest(manifest_path_of(args)); }
+
+std::shared_ptr<const Facts> facts_of(const Args& args) {
+  const auto path = given(args, "--facts", "CUARCH_FACTS");
+  return std::make_shared<const Facts>(path ? Facts::extended({*path, read_text(*path)}) : Facts::builtin());
+}
+
+std::optional<std::string> variant_name_of(const Args& args) {
+  return given(args, "--variant", "CUARCH_VARIANT");
+}
+
+std::optional<CudaVersion> cuda_of(const Args& args) {
+  const auto text = args.value("--cuda");
+  if (!text) return std::nullopt;
+  if (const auto version = CudaVersion::parse(*text)) return version;
+  throw InputError(fmt::format("`--cuda {}` is not a CUDA version", *text),
+                   "give major.minor, such as `--cuda 12.8`");
+}
+
+}  // namespace cuarch::cli

@@ -1,0 +1,27 @@
+// The flags that several commands share, and what they load.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "cli/command.h"
+#include "plan/manifest.h"
+
+namespace cuarch::cli {
+
+Flag manifest_flag();  // --manifest, -m
+Flag facts_flag();     // --facts
+
+// The manifest that `-m` names, or else the nearest one. Throws InputError if there is none.
+Manifest manifest_of(const Args& args);
+fs::path manifest_path_of(const Args& args);
+
+// For a command that needs no manifest: the built-in facts, extended by `--facts` or CUARCH_FACTS.
+std::shared_ptr<const Facts> facts_of(const Args& args);
+
+// `--variant`, or else the environment's CUARCH_VARIANT.
+std::optional<std::string> variant_name_of(const Args& args);
+// `--cuda X.Y`. Throws InputError if that is no version.
+std::optional<CudaVersion> cuda_of(const Args& args);
+
+}  // namespace cuarch::cli

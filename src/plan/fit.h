@@ -1,0 +1,51 @@
+// Step 1 of planning: what becomes of a request on one toolkit.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "cuda/facts.h"
+#include "util/finding.h"
+
+namespace cuarch {
+
+// Why a group took no target for a GPU.
+enum class Reason { no_arch, toolkit_too_old, toolkit_too_new, covered, disabled, requires_group, excluded };
+
+std::string_view name_of(Reason reason);
+
+struct Absence {
+  Reason reason;
+  std::optional<CudaVersion> toolkit;  // for a toolkit reason: the nearest version that would do, if any
+  std::string by;                      // the group that covers, is required or excludes; or the option
+
+  bool blames_toolkit() const {
+    return reason == Reason::toolkit_too_old || reason == Reason::toolkit_too_new;
+  }
+};
+
+struct RequestedGpu {
+  Gpu gpu;
+  std::optional<Absence> left_out;  // set if the toolkit can't build it
+};
+
+struct Fit {
+  Targets targets;                 // as the toolkit spells them
+  std::vector<RequestedGpu> gpus;  // sorted
+  Findings findings;
+
+  const RequestedGpu* find(Gpu gpu) const;
+};
+
+// With `strict`, a GPU that is left out is an error. An empty result always is.
+Fit fit_request(const Facts& facts, const Toolkit& toolkit, const Targets& request, bool strict = false,
+                const Location& where = {});
+
+// The forms of a target that the toolkit accepts: itself in the toolkit's spelling, the `a` targets of its
+// family for an `f` target where the toolkit has no `f`, or none.
+Targets accepted_forms(const Facts& facts, const Toolkit& toolkit, Target target);
+
+// "it needs CUDA 12.8, and this toolkit is 11.8", for a toolkit reason.
+std::string toolkit_cause(const Absence& absence, CudaVersion cuda);
+
+}  // namespace cuarch

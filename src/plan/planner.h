@@ -1,0 +1,80 @@
+// From a manifest, a toolkit and a request to each group's targets. docs/planning.md has the rules.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plan/fit.h"
+#include "plan/manifest.h"
+
+namespace cuarch {
+
+// An arch list, and where it came from.
+struct Request {
+  std::string source;  // "--archs", "environment TORCH_CUDA_ARCH_LIST", "variant cu128", "project"
+  std::string text;    // empty for one from the manifest
+};
+
+// Everything that a plan depends on besides the manifest.
+struct Build {
+  const Toolkit* toolkit = nullptr;
+  const Variant* variant = nullptr;  // if one is named
+  std::string platform = "x86_64";
+  OptionValues options;           // on top of the defaults and the variant's
+  std::vector<Request> requests;  // from outside the manifest, the highest rank first
+  Gpus (*native_gpus)() = nullptr;
+  bool strict = false;
+};
+
+struct GpuPlan {
+  Gpu gpu;
+  std::optional<Target> loads;     // the driver's pick among the group's targets
+  bool served = false;             // something loads, and the GPU is within the group's range
+  std::optional<Absence> absence;  // why the group took no target for this GPU
+};
+
+struct GroupPlan {
+  const Group* group = nullptr;
+  Targets targets;
+  std::optional<Absence> absence;  // set exactly if there is no target
+  std::vector<GpuPlan> gpus;       // one for each of Plan::fit.gpus
+  // These are empty unless the group is built.
+  Strings flags;  // without the -gencode flags: see nvcc_flags()
+  Strings defines;
+  std::vector<const Placed<std::string>*> sources;  // patterns
+
+  bool built() const { return !targets.empty(); }
+  Strings nvcc_flags() const;
+};
+
+// It points into its manifest, which must outlive it.
+struct Plan {
+  const Manifest* manifest = nullptr;
+  const Toolkit* toolkit = nullptr;
+  const Variant* variant = nullptr;
+  std::string platform;
+  OptionValues options;
+  Request request;
+  std::vector<Request> overridden;
+  Location request_where;
+  Fit fit;
+  std::vector<GroupPlan> groups;                  // one for each of Manifest::groups
+  std::map<std::string, Strings> module_defines;  // every module, built or not
+  Findings findings;
+
+  const Facts& facts() const { return *manifest->facts; }
+  // The groups that stand in for one another: this one, those it is a fallback for, and its fallbacks.
+  std::vector<size_t> chain(size_t group) const;
+  // "cu128", or "cu128/aarch64" where the variant lists platforms; "default" without a variant.
+  std::string label() const;
+};
+
+// Throws InputError if there is no arch list, or one can't be read.
+Plan make_plan(const Manifest& manifest, const Build& build);
+
+// A released build. It depends on the manifest alone, never on this machine or its environment.
+Plan plan_variant(const Manifest& manifest, const Variant& variant, const std::string& platform);
+std::vector<Plan> plan_variants(const Manifest& manifest);
+
+}  // namespace cuarch
