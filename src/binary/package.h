@@ -1,0 +1,141 @@
+// What is read from a path: its binaries, their containers of GPU code, and the images in those.
+//
+// nvcc compiles a `.cu` file once for each target, and packs the resulting images into one container (a
+// "fatbin"). The linker strings the containers together, so a library has about one for each source file.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cuda/facts.h"
+#include "util/files.h"
+
+namespace cuarch::binary {
+
+// How far to look into each image. Each step costs more than the one before it.
+enum class Depth {
+  headers,  // targets, sizes and toolkits, and whether a container holds anything
+  kernels,  // the name and size of every kernel
+  code,     // the instructions of small kernels, to tell stubs
+};
+
+// What a kernel does, as far as Depth::code can tell.
+enum class Body : uint8_t {
+  real,
+  tiny,   // a few instructions, none of which is known to write memory: a message, perhaps
+  empty,  // returns at once
+  traps,  // always ends in a trap
+};
+
+struct Kernel {
+  const std::string* name = nullptr;  // mangled. Within one Package, equal names are one pointer.
+  uint32_t size = 0;                  // bytes of code
+  Body body = Body::real;
+};
+
+enum class ImageKind : uint8_t { cubin, ptx, lto, other };
+enum class Compression : uint8_t { none, lz4, zstd, unknown };
+
+// One target's code.
+struct Image {
+  ImageKind kind = ImageKind::other;
+  Compression compression = Compression::none;
+  bool obfuscated = false;
+  uint16_t raw_kind = 0;   // as in the header
+  uint16_t isa_major = 0;  // of PTX
+  uint16_t isa_minor = 0;
+  Arch arch;
+  int source_sm = 0;    // of a cubin: the PTX that it was compiled from, if that was read
+  uint64_t stored = 0;  // with its header
+  uint64_t unpacked = 0;
+  std::vector<Kernel> kernels;  // from Depth::kernels on
+
+  // Nothing for LTO-IR and unknown kinds.
+  std::optional<Target> target() const;
+  std::string label() const;  // "sm_90a", "compute_80", "lto_90", "kind-0x80_100"
+  bool readable() const { return target() && !obfuscated && compression != Compression::unknown; }
+};
+
+enum class Role : uint8_t {
+  registered,  // the CUDA runtime hands it to the driver, which picks an image
+  data,        // lies in a data section: the library picks among such containers itself
+  link_input,  // for device linking (-rdc); dead weight in a finished library
+};
+
+struct Container {
+  Role role = Role::registered;
+  bool empty = false;                  // known to hold no kernel and no variable
+  std::optional<CudaVersion> toolkit;  // that built its cubins
+  std::string source;                  // the `.cu` file, where the container says
+  std::vector<Image> images;
+
+  Targets targets() const;  // sorted, each once
+};
+
+enum class Format : uint8_t { library, program, object, fatbin, cubin, ptx };
+
+// What the dynamic linker sees of a host binary.
+struct Linkage {
+  std::string soname;
+  Strings needed;
+  Strings undefined;            // C++ symbols that something else must define
+  std::vector<size_t> defined;  // std::hash of each C++ symbol that it exports, sorted
+  Strings namespaces;           // the outermost ones in which it defines functions of its own
+  bool complete = true;         // false if the symbols were out of reach
+};
+
+// One binary. The objects of a static archive are one File.
+struct File {
+  std::string path;  // within its archive or folder; as given, for a file on its own
+  Format format = Format::library;
+  Os os = Os::linux_;
+  std::string machine;  // "x86_64", "aarch64"; empty for bare GPU code
+  uint64_t size = 0;
+  uint64_t loaded_size = 0;  // the span that 32-bit offsets in its code must reach
+  std::vector<Container> containers;
+  Linkage linkage;
+
+  std::string name() const { return path.substr(path.rfind('/') + 1); }
+  // Whether a container decides where the file runs. Link inputs do so only until they are linked.
+  bool counts(const Container& container) const {
+    return !container.empty && (container.role != Role::link_input || format == Format::object);
+  }
+  bool has_device_code() const;
+};
+
+// Something inside an input that was passed over.
+struct Unread {
+  std::string path;
+  std::string reason;
+};
+
+class NamePool;
+
+// One path that a user named.
+struct Package {
+  enum class Type : uint8_t { file, archive, folder };
+
+  std::string path;
+  Type type = Type::file;
+  uint64_t size = 0;        // on disk
+  std::vector<File> files;  // sorted by path; host-only binaries too
+  std::vector<Unread> unread;
+  Strings distributions;  // its `*.dist-info` folders, without that ending: "vllm-0.10.2+cu129"
+  std::shared_ptr<NamePool> names;
+};
+
+struct ReadOptions {
+  Depth depth = Depth::headers;
+  Strings exclude;                                   // patterns for path_selected()
+  std::function<void(const std::string&)> progress;  // called from several threads
+};
+
+// Reads a binary, an archive or a folder, told by content. Throws InputError for one that is damaged, of
+// no known format, or past a limit.
+Package read_package(const fs::path& path, const ReadOptions& options = {});
+
+}  // namespace cuarch::binary
