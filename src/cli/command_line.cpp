@@ -77,6 +77,19 @@ std::pair<const CLI::App*, std::string> reached(const CLI::App& root) {
                                       kind == "argument" ? "; a value with spaces goes in quotes" : ""));
 }
 
+// CLI11 takes the arguments last first. An arch list may be nvcc flags: a leading space keeps those from
+// being read as cuarch's own.
+Strings reversed_arguments(int argc, char** argv) {
+  Strings words(argv + 1, argv + argc);
+  for (std::string& word : words) {
+    for (const std::string_view flag :
+         {"-gencode", "--generate-code", "-arch", "--gpu-architecture", "-code", "--gpu-code"}) {
+      if (words.front() == "archs" && word.starts_with(flag)) word.insert(0, " ");
+    }
+  }
+  return {words.rbegin(), words.rend()};
+}
+
 }  // namespace
 
 int run_command_line(int argc, char** argv) {
@@ -102,7 +115,7 @@ int run_command_line(int argc, char** argv) {
   }
 
   try {
-    root.parse(argc, argv);
+    root.parse(reversed_arguments(argc, argv));
   } catch (const CLI::Success& request) {
     return root.exit(request);
   } catch (const CLI::ParseError& error) {

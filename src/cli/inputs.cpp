@@ -41,6 +41,15 @@ std::optional<std::string> variant_name_of(const Args& args) {
   return given(args, "--variant", "CUARCH_VARIANT");
 }
 
+std::pair<std::string, std::string> key_and_value(std::string_view flag, const std::string& setting) {
+  const size_t equals = setting.find('=');
+  if (equals == std::string::npos) {
+    throw InputError(fmt::format("`{} {}` has no value", flag, setting),
+                     fmt::format("write `{} {}=VALUE`", flag, setting));
+  }
+  return {setting.substr(0, equals), setting.substr(equals + 1)};
+}
+
 std::optional<CudaVersion> cuda_of(const Args& args) {
   const auto text = args.value("--cuda");
   if (!text) return std::nullopt;

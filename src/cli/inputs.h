@@ -21,6 +21,8 @@ std::shared_ptr<const Facts> facts_of(const Args& args);
 
 // `--variant`, or else the environment's CUARCH_VARIANT.
 std::optional<std::string> variant_name_of(const Args& args);
+// The two sides of a flag's `KEY=VALUE`. Throws InputError if it has no `=`.
+std::pair<std::string, std::string> key_and_value(std::string_view flag, const std::string& setting);
 // `--cuda X.Y`. Throws InputError if that is no version.
 std::optional<CudaVersion> cuda_of(const Args& args);
 

@@ -54,6 +54,12 @@ bool CudaRange::contains(CudaVersion version) const {
   });
 }
 
+bool CudaRange::wants_newer_than(CudaVersion version) const {
+  return std::ranges::any_of(terms_, [&](const Term& term) {
+    return (term.op == ">=" || term.op == "==") && version < term.version;
+  });
+}
+
 std::string CudaRange::str() const {
   Strings parts;
   for (const Term& term : terms_) parts.push_back(term.op + term.version.str());

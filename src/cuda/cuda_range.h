@@ -15,6 +15,8 @@ class CudaRange {
   static CudaRange parse(std::string_view text, const Location& where = {});
 
   bool contains(CudaVersion version) const;
+  // Whether a lower bound is what `version` fails.
+  bool wants_newer_than(CudaVersion version) const;
   bool empty() const { return terms_.empty(); }
   std::string str() const;
 

@@ -19,10 +19,29 @@ struct Absence {
   std::optional<CudaVersion> toolkit;  // for a toolkit reason: the nearest version that would do, if any
   std::string by;                      // the group that covers, is required or excludes; or the option
 
+  bool operator==(const Absence&) const = default;
   bool blames_toolkit() const {
     return reason == Reason::toolkit_too_old || reason == Reason::toolkit_too_new;
   }
 };
+
+// The finding code of a toolkit reason.
+Code code_of(const Absence& absence);
+
+// The GPUs of `rows` that have an absence, gathered by it, so that each cause is told once.
+template <class Row>
+std::vector<std::pair<Absence, Gpus>> by_cause(const std::vector<Row>& rows,
+                                               std::optional<Absence> Row::* absence) {
+  std::vector<std::pair<Absence, Gpus>> causes;
+  for (const Row& row : rows) {
+    if (!(row.*absence)) continue;
+    auto cause = causes.begin();
+    while (cause != causes.end() && cause->first != *(row.*absence)) ++cause;
+    if (cause == causes.end()) cause = causes.insert(cause, {*(row.*absence), {}});
+    cause->second.push_back(row.gpu);
+  }
+  return causes;
+}
 
 struct RequestedGpu {
   Gpu gpu;
@@ -46,6 +65,6 @@ Fit fit_request(const Facts& facts, const Toolkit& toolkit, const Targets& reque
 Targets accepted_forms(const Facts& facts, const Toolkit& toolkit, Target target);
 
 // "it needs CUDA 12.8, and this toolkit is 11.8", for a toolkit reason.
-std::string toolkit_cause(const Absence& absence, CudaVersion cuda);
+std::string toolkit_cause(const Absence& absence, CudaVersion cuda, bool plural = false);
 
 }  // namespace cuarch

@@ -2,6 +2,7 @@
 // key, name and arch list, so that nothing later has to.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -121,10 +122,12 @@ struct Manifest {
 // The manifest in `folder` or the nearest folder above it.
 std::optional<fs::path> find_manifest(const fs::path& folder);
 
-// These throw InputError. `path` may be a folder. Without `facts`, they are the built-in ones and the
-// manifest's own `facts` file.
-Manifest load_manifest(const fs::path& path, std::shared_ptr<const Facts> facts = nullptr);
-Manifest parse_manifest(const fs::path& path, std::string text, std::shared_ptr<const Facts> facts = nullptr);
+// Has the last word on the facts (the built-in ones and the manifest's `facts` file) before they are used.
+using FactsHook = std::function<Facts(Facts)>;
+
+// These throw InputError. `path` may be a folder.
+Manifest load_manifest(const fs::path& path, const FactsHook& hook = nullptr);
+Manifest parse_manifest(const fs::path& path, std::string text, const FactsHook& hook = nullptr);
 
 // `amd64` is `x86_64`, and `arm64` is `aarch64`.
 std::string canonical_platform(std::string_view name);

@@ -41,10 +41,13 @@ struct HostCompiler {
   int major = 0;
 };
 
+// The value of the last `-ccbin` among words that were split at `=` too.
+std::optional<std::string> ccbin_in(const Strings& flags);
 // The host compiler that nvcc would run: `named` (as for -ccbin), CUDAHOSTCXX, NVCC_CCBIN, or nvcc's own
 // choice. Nothing if it is neither gcc nor clang, or doesn't answer.
 std::optional<HostCompiler> host_compiler(const Nvcc& nvcc, const std::optional<std::string>& named = {});
-// `host-compiler-too-new`, or nothing.
-Findings check_host_compiler(const Facts& facts, const Toolkit& toolkit, const HostCompiler& compiler);
+// `host-compiler-too-new`, or nothing. It is only a warning if nvcc's `flags` or environment waive the check.
+Findings check_host_compiler(const Facts& facts, const Toolkit& toolkit, const HostCompiler& compiler,
+                             const Strings& flags = {});
 
 }  // namespace cuarch

@@ -70,8 +70,17 @@ struct Plan {
   std::string label() const;
 };
 
+// An arch list with its words filled in. Throws InputError for `native` if `native_gpus` is null or finds
+// none.
+Targets requested_targets(const Facts& facts, const ArchList& list, const Toolkit& toolkit,
+                          Gpus (*native_gpus)(), const Location& where = {});
+
 // Throws InputError if there is no arch list, or one can't be read.
 Plan make_plan(const Manifest& manifest, const Build& build);
+
+// What a plan means for a group on any GPU, requested or not. An unrequested GPU has no absence if
+// requesting it is all that is missing.
+GpuPlan plan_for_gpu(const Plan& plan, size_t group, Gpu gpu);
 
 // A released build. It depends on the manifest alone, never on this machine or its environment.
 Plan plan_variant(const Manifest& manifest, const Variant& variant, const std::string& platform);

@@ -44,7 +44,8 @@ void expand(const fs::path& root, const fs::path& prefix, Components pattern, St
     const std::string name = entry.path().filename().string();
     if (name.starts_with('.') && !part.starts_with('.')) continue;
     if (part == "**" && entry.is_directory(error)) {
-      if (!entry.is_symlink(error)) expand(root, prefix / name, pattern, found);
+      // CMake leaves a .cu file of its own in each build folder.
+      if (!entry.is_symlink(error) && name != "CMakeFiles") expand(root, prefix / name, pattern, found);
     } else if (name_matches(part, name)) {
       expand(root, prefix / name, pattern.subspan(1), found);
     }

@@ -28,6 +28,11 @@ std::string join_and(const Strings& parts, std::string_view conjunction = "and")
 std::string join_names(const Strings& parts, std::string_view conjunction = "and");
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 
+template <class Value>
+void append(std::vector<Value>& values, const std::vector<Value>& more) {
+  values.insert(values.end(), more.begin(), more.end());
+}
+
 // The `.str()` of each value.
 template <class Range>
 Strings strs(const Range& values) {

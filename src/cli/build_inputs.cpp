@@ -1,0 +1,197 @@
+#include "cli/build_inputs.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cli/inputs.h"
+#include "plan/machine.h"
+#include "plan/manifest_values.h"
+#include "util/error.h"
+#include "util/process.h"
+
+namespace cuarch::cli {
+namespace {
+
+using Variables = std::map<std::string, std::string>;
+
+// What `--cmake-var` hands over. An empty value counts as unset.
+Variables cmake_variables(const Args& args) {
+  Variables variables;
+  for (const std::string& setting : args.values("--cmake-var")) {
+    auto [name, value] = key_and_value("--cmake-var", setting);
+    if (!trim(value).empty()) variables[name] = std::move(value);
+  }
+  return variables;
+}
+
+std::optional<std::string> find(const Variables& variables, const std::string& name) {
+  return variables.contains(name) ? std::optional(variables.at(name)) : std::nullopt;
+}
+
+// Fills the build's requests in order of rank, and returns the lists that a named variant shuts out.
+std::vector<Request> rank_requests(const Args& args, Variables cmake, Build& build) {
+  if (const auto list = args.value("--archs"); list && !trim(*list).empty())
+    build.requests.push_back({"--archs", *list});
+  // CMake caches nvcc's default target as if the user had chosen it.
+  if (const auto cached = find(cmake, "CMAKE_CUDA_ARCHITECTURES_CACHED");
+      cached && *cached != build.toolkit->default_target.compact()) {
+    cmake.emplace("CMAKE_CUDA_ARCHITECTURES", *cached);
+  }
+  for (const std::string name : {"CUARCH_ARCHS", "TORCH_CUDA_ARCH_LIST", "CMAKE_CUDA_ARCHITECTURES"}) {
+    if (const auto list = find(cmake, name)) build.requests.push_back({"CMake variable " + name, *list});
+  }
+  std::vector<Request> ignored;
+  for (const std::string name : {"CUARCH_ARCHS", "TORCH_CUDA_ARCH_LIST", "CUDAARCHS"}) {
+    if (const auto list = env(name))
+      (build.variant != nullptr ? ignored : build.requests).push_back({"environment " + name, *list});
+  }
+  return ignored;
+}
+
+OptionValues options_of(const Args& args, const Variables& cmake, const Manifest& manifest) {
+  OptionValues values;
+  const auto set = [&](const std::string& name, const std::string& text, const std::string& source) {
+    const auto is_named = [&](const Option& option) {
+      return lower(replace_all(option.name, "-", "_")) == lower(replace_all(name, "-", "_"));
+    };
+    const auto option = std::ranges::find_if(manifest.options, is_named);
+    if (option == manifest.options.end()) {
+      Strings known;
+      for (const Option& declared : manifest.options) known.push_back(declared.name);
+      throw InputError(
+          fmt::format("{} sets `{}`, which is not an option of {}", source, name,
+                      display_path(manifest.path)),
+          known.empty() ? fmt::format("declare it as `[options.{}]`", name) : suggest(name, known));
+    }
+    const auto value = parse_bool(text);
+    if (!value)
+      throw InputError(fmt::format("{} sets the option `{}` to `{}`", source, name, text),
+                       "give `on` or `off`");
+    values[option->name] = *value;
+  };
+  // From the lowest rank up.
+  for (const Option& option : manifest.options) {
+    if (const auto text = env(option.env)) set(option.name, *text, "the environment's " + option.env);
+    if (const auto text = find(cmake, option.env))
+      set(option.name, *text, "the CMake variable " + option.env);
+  }
+  constexpr std::string_view kPrefix = "CUARCH_OPTION_";
+  for (const auto& [name, text] : cmake) {
+    if (name.starts_with(kPrefix)) set(name.substr(kPrefix.size()), text, "the CMake variable " + name);
+  }
+  for (const std::string& setting : args.values("--option")) {
+    const auto [name, text] = key_and_value("--option", setting);
+    set(name, text, "`--option`");
+  }
+  return values;
+}
+
+std::string platform_of(const Args& args, const Variant* variant) {
+  if (const auto named = args.value("--platform")) return read_platform(*named, {});
+  const bool is_elsewhere = variant != nullptr && variant->lists_platforms && variant->platforms.size() == 1;
+  return is_elsewhere ? variant->platforms.front().name : native_platform();
+}
+
+const Toolkit& toolkit_of(const Args& args, const Planned& planned, const Variant* variant) {
+  const Facts& facts = *planned.manifest.facts;
+  if (planned.nvcc) return facts.toolkit(planned.nvcc->version);
+  if (const auto cuda = cuda_of(args)) return facts.toolkit(*cuda);
+  if (variant != nullptr) return facts.toolkit(variant->cuda, variant->where);
+  throw InputError("there is no nvcc in CUDACXX, CUDA_HOME or PATH to plan for",
+                   "name a toolkit with `--cuda X.Y`, `--variant NAME` or `--nvcc PATH`");
+}
+
+Findings check_toolkit(const Args& args, const Variables& cmake, const Planned& planned) {
+  const Plan& plan = planned.plan;
+  Findings findings;
+  if (plan.variant != nullptr && plan.variant->cuda != plan.toolkit->version) {
+    const std::string given =
+        planned.nvcc ? fmt::format("{} (from {})", planned.nvcc->path.string(), planned.nvcc->source)
+                     : "`--cuda`";
+    findings.push_back(
+        {Code::toolkit_mismatch,
+         Severity::error,
+         fmt::format("the variant `{}` is built with CUDA {}, and {} is {}", plan.variant->name,
+                     plan.variant->cuda.str(), given, plan.toolkit->version.str()),
+         fmt::format(
+             "use an nvcc {} (CUDACXX, or CMAKE_CUDA_COMPILER in a fresh build folder), or name no variant",
+             plan.variant->cuda.str()),
+         plan.variant->where,
+         {.variant = plan.variant->name}});
+  }
+  if (!planned.nvcc) return findings;
+  Strings flags = split(find(cmake, "CMAKE_CUDA_FLAGS").value_or(""), " =");
+  for (const GroupPlan& group : plan.groups) append(flags, split(join(group.flags, "\n"), "\n="));
+  auto named = args.has("--ccbin") ? args.value("--ccbin") : find(cmake, "CMAKE_CUDA_HOST_COMPILER");
+  if (const auto compiler = host_compiler(*planned.nvcc, named ? named : ccbin_in(flags))) {
+    append(findings, check_host_compiler(plan.facts(), *plan.toolkit, *compiler, flags));
+  }
+  return findings;
+}
+
+}  // namespace
+
+Flag cuda_flag() { return {"--cuda", "X.Y", "The toolkit's version; it need not be installed"}; }
+
+Flag nvcc_flag() { return {"--nvcc", "PATH", "An installed nvcc, or its toolkit's folder"}; }
+
+std::optional<Nvcc> nvcc_of(const Args& args, bool search) {
+  if (args.has("--nvcc") && args.has("--cuda"))
+    throw InputError("`--cuda` and `--nvcc` both name the toolkit", "keep one");
+  if (const auto path = args.value("--nvcc"))
+    return query_nvcc({*path, args.has("--cmake-var") ? "CMAKE_CUDA_COMPILER" : "--nvcc"});
+  const auto found = search && !args.has("--cuda") ? locate_nvcc() : std::nullopt;
+  return found ? std::optional(query_nvcc(*found)) : std::nullopt;
+}
+
+Facts facts_with(Facts facts, const std::optional<Nvcc>& nvcc, Findings& findings) {
+  if (!nvcc || facts.find_toolkit(nvcc->version) != nullptr ||
+      nvcc->version < facts.toolkits().front().version)
+    return facts;
+  findings.push_back({Code::toolkit_probed, Severity::note,
+                      fmt::format("CUDA {} is not in cuarch's facts, so its nvcc was asked what it accepts",
+                                  nvcc->version.str()),
+                      "a GPU that is new to cuarch counts as taking only its own cubins; upgrade cuarch, or "
+                      "describe it in a facts file (docs/facts.md)"});
+  return facts.with_toolkit(probe_toolkit(*nvcc));
+}
+
+Planned::Planned(const Args& args) {
+  const Variables cmake = cmake_variables(args);
+  const auto variant = args.has("--variant") || !cmake.contains("CUARCH_VARIANT")
+                           ? variant_name_of(args)
+                           : cmake.at("CUARCH_VARIANT");
+  Findings findings;
+  manifest = load_manifest(manifest_path_of(args), [&](Facts facts) {
+    // A variant says which toolkit it takes, so an nvcc that merely lies on PATH is not held against it.
+    nvcc = nvcc_of(args, !variant || env("CUDACXX"));
+    return facts_with(std::move(facts), nvcc, findings);
+  });
+  Build build{.variant = variant ? &manifest.variant(*variant) : nullptr,
+              .options = options_of(args, cmake, manifest),
+              .native_gpus = native_gpus,
+              .strict = args.has("--strict")};
+  build.toolkit = &toolkit_of(args, *this, build.variant);
+  build.platform = platform_of(args, build.variant);
+  const std::vector<Request> ignored = rank_requests(args, cmake, build);
+  plan = make_plan(manifest, build);
+
+  append(plan.overridden, ignored);
+  for (const Request& loser : plan.overridden) {
+    if (loser.text.empty()) continue;
+    const bool is_shut_out = build.variant != nullptr && loser.source.starts_with("environment");
+    findings.push_back({Code::request_overridden, Severity::note,
+                        fmt::format("{} (`{}`) is not used: the arch list comes from {}", loser.source,
+                                    loser.text, plan.request.source),
+                        is_shut_out ? "with a variant named, the environment's lists are ignored; `--archs` "
+                                      "or `-DCUARCH_ARCHS` still wins"
+                                    : fmt::format("unset {} to use it", plan.request.source)});
+  }
+  append(findings, check_toolkit(args, cmake, *this));
+  append(findings, std::move(plan.findings));
+  remove_allowed(manifest, findings);
+  plan.findings = std::move(findings);
+}
+
+}  // namespace cuarch::cli

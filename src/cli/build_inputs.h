@@ -1,0 +1,31 @@
+// From flags, CMake variables and the environment to the Build that is planned.
+#pragma once
+
+#include <optional>
+
+#include "cli/command.h"
+#include "plan/nvcc.h"
+#include "plan/planner.h"
+
+namespace cuarch::cli {
+
+Flag cuda_flag();  // --cuda
+Flag nvcc_flag();  // --nvcc
+
+// The nvcc that `--nvcc` names. Without that or `--cuda`, and if `search`, the one that a build would use.
+std::optional<Nvcc> nvcc_of(const Args& args, bool search);
+// `facts`, with the nvcc's own answers if they lack its version. That adds a note to `findings`.
+Facts facts_with(Facts facts, const std::optional<Nvcc>& nvcc, Findings& findings);
+
+// A manifest and its plan, for the machine that this runs on.
+struct Planned {
+  explicit Planned(const Args& args);
+  Planned(const Planned&) = delete;
+  Planned& operator=(const Planned&) = delete;
+
+  Manifest manifest;
+  std::optional<Nvcc> nvcc;
+  Plan plan;
+};
+
+}  // namespace cuarch::cli

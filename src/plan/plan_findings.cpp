@@ -1,0 +1,228 @@
+#include "plan/plan_findings.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "plan/group_planner.h"
+
+namespace cuarch {
+namespace {
+
+size_t column_of(const Plan& plan, const RequestedGpu* requested) {
+  return static_cast<size_t>(requested - plan.fit.gpus.data());
+}
+
+std::string toolkit_hint(const Absence& absence) {
+  if (!absence.toolkit) return "check the group's `archs` against its `cuda`";
+  return fmt::format("build with CUDA {} or {}", absence.toolkit->str(),
+                     absence.reason == Reason::toolkit_too_old ? "newer" : "older");
+}
+
+void check_project_range(const Plan& plan, Findings& findings) {
+  const CudaRange& range = plan.manifest->base.condition.cuda;
+  const CudaVersion cuda = plan.toolkit->version;
+  if (range.contains(cuda)) return;
+  const auto nearest =
+      nearest_toolkit(plan, [&](const Toolkit& other) { return range.contains(other.version); });
+  const Absence cause = nearest.value_or(
+      Absence{range.wants_newer_than(cuda) ? Reason::toolkit_too_old : Reason::toolkit_too_new});
+  findings.push_back(
+      {code_of(cause), Severity::error,
+       fmt::format("`{}` needs CUDA {}, and this toolkit is {}", plan.manifest->name, range.str(),
+                   cuda.str()),
+       nearest ? toolkit_hint(cause) : "no known toolkit is in that range: check `project.cuda`",
+       plan.manifest->base.where});
+}
+
+void check_flags(const Plan& plan, const GroupPlan& group, std::set<std::string>& reported,
+                 Findings& findings) {
+  for (const std::string& flag : group.flags) {
+    const auto since = plan.facts().flag_since(flag);
+    if (!since || *since <= plan.toolkit->version || !reported.insert(flag).second) continue;
+    findings.push_back({Code::toolkit_too_old,
+                        Severity::error,
+                        fmt::format("the flag `{}` of `{}` needs CUDA {}, and this toolkit is {}", flag,
+                                    group.group->name, since->str(), plan.toolkit->version.str()),
+                        fmt::format("move it into a `when` with `cuda = \">={}\"`", since->str()),
+                        group.group->where,
+                        {.group = group.group->name}});
+  }
+}
+
+// GPUs that were left out of the request have a finding of their own.
+void check_toolkit_losses(const Plan& plan, size_t index, Findings& findings) {
+  const GroupPlan& group = plan.groups[index];
+  for (auto [absence, gpus] : by_cause(group.gpus, &GpuPlan::absence)) {
+    std::erase_if(gpus, [&](Gpu gpu) { return plan.fit.find(gpu)->left_out.has_value(); });
+    if (!absence.blames_toolkit() || gpus.empty()) continue;
+    std::map<std::string, Gpus> servers;
+    for (const Gpu gpu : gpus) {
+      const GroupPlan* server = chain_server(plan, index, column_of(plan, plan.fit.find(gpu)));
+      servers[server != nullptr ? server->group->name : ""].push_back(gpu);
+    }
+    Strings hints;
+    for (const auto& [name, served] : servers) {
+      hints.push_back(name.empty() ? toolkit_hint(absence)
+                                   : fmt::format("`{}` serves {} instead", name, join_and(strs(served))));
+    }
+    findings.push_back({code_of(absence),
+                        Severity::warning,
+                        fmt::format("`{}` is not built for {}: {}", group.group->name,
+                                    plan.facts().describe(gpus), explain(plan, *group.group, absence)),
+                        join(hints, "; "),
+                        group.group->where,
+                        {.group = group.group->name, .gpus = strs(gpus)}});
+  }
+}
+
+std::string request_hint(const Plan& plan, Gpu gpu) {
+  const Toolkit* first = plan.facts().first_toolkit(gpu);
+  const bool needs_toolkit = first != nullptr && first->version > plan.toolkit->version;
+  return fmt::format("add {} to the arch list (from {}){}", gpu.str(), plan.request.source,
+                     needs_toolkit ? ", and build with CUDA " + first->version.str() + " or newer" : "");
+}
+
+void check_group_require(const Plan& plan, size_t index, Findings& findings) {
+  const Group& group = plan.manifest->groups[index];
+  const std::optional<Absence>& whole = plan.groups[index].absence;
+  if (whole && whole->reason == Reason::disabled) return;
+  for (const Gpu gpu : group.require.value) {
+    const auto serves = [&](size_t member) { return plan_for_gpu(plan, member, gpu).served; };
+    if (std::ranges::any_of(plan.chain(index), serves)) continue;
+    const std::optional<Absence> absence = plan_for_gpu(plan, index, gpu).absence;
+    std::string hint = "give the group or a fallback a target for it, or change `require`";
+    if (!absence) hint = request_hint(plan, gpu);
+    if (absence && absence->blames_toolkit())
+      hint = toolkit_hint(*absence) + ", or give the group a fallback";
+    findings.push_back(
+        {Code::required_gpu_missing,
+         Severity::error,
+         fmt::format("`{}` must serve {}, and does not: {}", group.name, plan.facts().describe(gpu),
+                     absence ? explain(plan, group, *absence) : "that GPU is not requested"),
+         hint,
+         group.require.where,
+         {.group = group.name, .gpus = {gpu.str()}}});
+  }
+}
+
+}  // namespace
+
+std::string explain(const Plan& plan, const Group& group, const Absence& absence) {
+  switch (absence.reason) {
+    case Reason::toolkit_too_old:
+    case Reason::toolkit_too_new: return toolkit_cause(absence, plan.toolkit->version);
+    case Reason::covered: return fmt::format("covered by `{}`", absence.by);
+    case Reason::excluded: return fmt::format("it is excluded by `{}`, which is built", absence.by);
+    case Reason::disabled:
+      if (absence.by.empty())
+        return fmt::format("it is only for {}", join_and(group.base.condition.platforms));
+      return fmt::format("the option `{}` is {}", absence.by, plan.options.at(absence.by) ? "on" : "off");
+    case Reason::requires_group: {
+      const GroupPlan& other = plan.groups[plan.manifest->group_index(absence.by)];
+      return fmt::format("it requires `{}`, which is not built ({})", absence.by,
+                         explain(plan, *other.group, *other.absence));
+    }
+    case Reason::no_arch: break;
+  }
+  Strings limits;
+  if (const auto* archs = archs_of(clauses_for(group.base, group.when, plan, plan.toolkit->version))) {
+    limits.push_back(fmt::format("it is written for {}", to_torch_list(archs->value.targets, true)));
+  }
+  if (group.min_arch) limits.push_back("its `min-arch` is " + group.min_arch->str());
+  if (group.max_arch) limits.push_back("its `max-arch` is " + group.max_arch->str());
+  return limits.empty() ? "no GPU is requested" : join_and(limits);
+}
+
+const GroupPlan* chain_server(const Plan& plan, size_t group, size_t column) {
+  const GroupPlan* server = nullptr;
+  for (const size_t member : plan.chain(group)) {
+    const GpuPlan& gpu = plan.groups[member].gpus[column];
+    if (!gpu.absence) return &plan.groups[member];
+    if (gpu.served && server == nullptr) server = &plan.groups[member];
+  }
+  return server;
+}
+
+void gather_defines(Plan& plan) {
+  struct Definition {
+    std::string value;
+    std::string owner;
+  };
+  std::map<std::string, std::map<std::string, Definition>> seen;
+  const auto add = [&](const std::string& module, const std::string& define, const std::string& owner,
+                       const Location& where) {
+    const size_t equals = define.find('=');
+    const std::string name = define.substr(0, equals);
+    const std::string value = equals == std::string::npos ? "1" : define.substr(equals + 1);
+    const auto [first, is_new] = seen[module].try_emplace(name, Definition{value, owner});
+    if (is_new) plan.module_defines[module].push_back(define);
+    if (first->second.value == value) return;
+    plan.findings.push_back(
+        {Code::define_conflict, Severity::error,
+         fmt::format("conflicting defines: `{}` sets `{}` to `{}`, and `{}` sets it to `{}`",
+                     first->second.owner, name, first->second.value, owner, value),
+         "defines reach every source of a module: rename one, put `-D` in the group's `flags`, or use "
+         "`excluded-by`",
+         where});
+  };
+  const Manifest& manifest = *plan.manifest;
+  const auto common = clauses_for(manifest.base, manifest.when, plan, plan.toolkit->version);
+  for (const GroupPlan& group : plan.groups) {
+    const std::string& module = group.group->module;
+    if (plan.module_defines.try_emplace(module).second) {
+      for (const Clause* clause : common) {
+        for (const std::string& define : clause->defines) add(module, define, "project", clause->where);
+      }
+    }
+    for (const std::string& define : group.defines)
+      add(module, define, group.group->name, group.group->where);
+  }
+}
+
+Findings plan_findings(const Plan& plan) {
+  Findings findings;
+  std::set<std::string> reported_flags;
+  check_project_range(plan, findings);
+  for (size_t index = 0; index < plan.groups.size(); ++index) {
+    check_flags(plan, plan.groups[index], reported_flags, findings);
+    check_toolkit_losses(plan, index, findings);
+    check_group_require(plan, index, findings);
+  }
+  return findings;
+}
+
+Findings variant_require_findings(const Plan& plan, const Placed<Gpus>& require) {
+  Findings findings;
+  for (const Gpu gpu : require.value) {
+    const auto fail = [&](const std::string& cause, std::string hint, std::string group = {}) {
+      findings.push_back({Code::required_gpu_missing,
+                          Severity::error,
+                          fmt::format("`{}` must serve {}, and does not: {}", plan.label(),
+                                      plan.facts().describe(gpu), cause),
+                          std::move(hint),
+                          require.where,
+                          {.group = std::move(group), .gpus = {gpu.str()}}});
+    };
+    const RequestedGpu* requested = plan.fit.find(gpu);
+    if (requested == nullptr) {
+      fail("its arch list does not have " + gpu.str(), request_hint(plan, gpu));
+    } else if (requested->left_out) {
+      fail(toolkit_cause(*requested->left_out, plan.toolkit->version), toolkit_hint(*requested->left_out));
+    } else {
+      const size_t column = column_of(plan, requested);
+      for (size_t index = 0; index < plan.groups.size(); ++index) {
+        const GroupPlan& group = plan.groups[index];
+        const std::optional<Absence>& absence = group.gpus[column].absence;
+        if (!absence || !absence->blames_toolkit() || chain_server(plan, index, column) != nullptr) continue;
+        fail(fmt::format("`{}` is not built for it ({})", group.group->name,
+                         explain(plan, *group.group, *absence)),
+             toolkit_hint(*absence) + ", or give the group a fallback", group.group->name);
+      }
+    }
+  }
+  return findings;
+}
+
+}  // namespace cuarch

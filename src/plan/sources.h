@@ -1,0 +1,43 @@
+// From a plan's patterns to files, each with the flags of every group that it is in.
+#pragma once
+
+#include <map>
+
+#include "plan/planner.h"
+
+namespace cuarch {
+
+struct SourcePlan {
+  Strings groups;
+  Targets targets;  // these two are empty for a file that is not CUDA
+  Strings flags;    // the -gencode flags, then the groups' own
+};
+
+// By absolute path.
+using SourcePlans = std::map<std::string, SourcePlan>;
+
+// The files of a built group, as absolute paths. Throws InputError for a pattern that matches none.
+Strings expand_sources(const Plan& plan, const GroupPlan& group);
+
+// The files to compile and link together: those of the built `groups`, except `jit` ones. `handed` has
+// further files for a group, by its name.
+SourcePlans plan_sources(const Plan& plan, const std::vector<const GroupPlan*>& groups,
+                         const std::map<std::string, Strings>& handed = {});
+
+// The files that `groups` name, or would with another toolkit or option, and that are not among `built`.
+// A build that lists its sources itself must leave these out.
+Strings unbuilt_sources(const Plan& plan, const std::vector<const GroupPlan*>& groups,
+                        const SourcePlans& built);
+
+// What a CUDA source gets that is in all of these groups.
+SourcePlan merge_groups(const std::vector<const GroupPlan*>& groups);
+
+// What a CUDA source gets that is in no group: the request as it stands, and the project's flags.
+SourcePlan merge_request(const Plan& plan);
+
+// The groups of a module, built or not. Throws InputError if it has none.
+std::vector<const GroupPlan*> groups_of(const Plan& plan, const std::string& module);
+
+bool is_cuda_source(const fs::path& path);
+
+}  // namespace cuarch
