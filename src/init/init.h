@@ -1,0 +1,27 @@
+// `cuarch init`: a first manifest, from a build or from a tree of sources.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "cuda/facts.h"
+#include "init/draft.h"
+
+namespace cuarch {
+
+struct InitOptions {
+  fs::path manifest;              // where it will be
+  std::optional<fs::path> input;  // compile_commands.json or a folder; by default the manifest's folder
+  bool tree_only = false;         // ignore any compile_commands.json
+  std::optional<std::string> archs;
+  std::optional<CudaVersion> cuda;
+  std::shared_ptr<const Facts> facts;
+};
+
+// Throws InputError if the file exists, or if its folder has a manifest of the other kind.
+void require_no_manifest(const fs::path& path);
+
+// Writes nothing. Throws InputError.
+Draft draft_manifest(const InitOptions& options);
+
+}  // namespace cuarch
