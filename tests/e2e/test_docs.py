@@ -1,0 +1,192 @@
+"""Holds the docs to the program.
+
+A `console` block is run: `$ command` lines, each followed by its output, in which `...` stands for any text
+or, alone on a line, any lines. A command must succeed, unless its output has `error:` or `$ echo $?` follows.
+A page is one shell, in a fresh folder with examples/ and tests/cases/. A block with title="PATH" is written
+to that file. needs="cuda-12.8", "corpus", "torch" or "gpu" provides that, or skips the block. In all other
+code, the commands and flags must exist. CUARCH_UPDATE_DOCS=1 rewrites the outputs that differ.
+"""
+
+import os
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from docs_reader import blocks, prose, trimmed
+from help_reader import flags_of, help_pages, leaf_commands
+from support import ROOT, TOOLKITS, run
+from torch_support import torch_environment
+
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")])
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+END = "end-of-step"
+
+
+def provide(need, folder):
+    """The variables that meet a need, or None if this machine can't."""
+    if need.startswith("cuda-"):
+        home = TOOLKITS / need.removeprefix("cuda-")
+        if not home.is_dir():
+            return None
+        # Only nvcc goes on PATH, since a toolkit may have its own gcc beside it.
+        shim = folder.parent / need / "nvcc"
+        shim.parent.mkdir(exist_ok=True)
+        shim.write_text(f'#!/bin/sh\nexec {shlex.quote(str(home / "bin/nvcc"))} "$@"\n')
+        shim.chmod(0o755)
+        return {"PATH": shim.parent, "CUDACXX": home / "bin/nvcc"}
+    if need == "corpus":
+        corpus = Path(os.environ.get("CUARCH_TEST_CORPUS", ROOT / "build/corpus")).resolve()
+        if not (folder / "corpus").is_symlink():
+            (folder / "corpus").symlink_to(corpus)
+        return {} if corpus.is_dir() else None
+    if need == "torch":
+        return torch_environment("2.11")
+    assert need == "gpu", f"unknown need: {need}"
+    return {} if shutil.which("nvidia-smi") else None
+
+
+def block_script(block, variables):
+    """Runs the steps with the variables set, and marks the end of each one's output."""
+    lines = []
+    for name, value in variables:
+        rest = ':"$PATH"' if name == "PATH" else ""
+        lines.append(f"export {name}={shlex.quote(str(value))}{rest}")
+    for step in block.steps():
+        lines.append(f'(exit "$last")\n{step.command}\nlast=$?; printf "\\n{END} %s\\n" "$last"')
+    lines += ['PATH="$plain_path"' if name == "PATH" else f"unset {name}" for name, _ in variables]
+    return lines
+
+
+def transcript(text, folder):
+    """Runs a page. Returns (block, step, output, status) for each step, and the needs that were missing."""
+    script, steps, missing = ["exec 2>&1 </dev/null; last=0; plain_path=$PATH"], [], set()
+    for block in blocks(text):
+        if title := block.attributes.get("title"):
+            path = shlex.quote(title)
+            script.append(f'mkdir -p "$(dirname {path})"; printf %s {shlex.quote(block.text)} >{path}')
+        elif block.language == "console":
+            provided = {need: provide(need, folder) for need in block.attributes.get("needs", "").split()}
+            if lacking := {need for need, variables in provided.items() if variables is None}:
+                missing |= lacking
+                continue
+            script += block_script(block, [pair for each in provided.values() for pair in each.items()])
+            steps += [(block, step) for step in block.steps()]
+    (folder.parent / "page.sh").write_text("\n".join(script) + "\n")
+    output = run("bash", folder.parent / "page.sh", cwd=folder, status=None).stdout
+    results = re.findall(rf"(?s)(.*?)\n{END} (\d+)\n", output)
+    assert len(results) == len(steps), f"the page's shell stopped early:\n{output}"
+    return [
+        (block, step, out.splitlines(), int(status))
+        for (block, step), (out, status) in zip(steps, results, strict=True)
+    ], missing
+
+
+def problems_of(results):
+    for index, (_, step, output, status) in enumerate(results):
+        asks_status = index + 1 < len(results) and results[index + 1][1].command == "echo $?"
+        if not step.matches(output):
+            yield f"line {step.line}: `{step.command}` prints:\n" + "\n".join(output)
+        elif status != 0 and not asks_status and "error:" not in "".join(step.output):
+            yield f"line {step.line}: `{step.command}` exits with {status}"
+
+
+def updated(text, results):
+    lines = text.split("\n")
+    for block, step, output, _ in reversed(results):
+        if not step.matches(output):
+            fresh = [(block.indent + line).rstrip() for line in trimmed(output)]
+            lines[step.line : step.line + len(step.output)] = fresh
+    return "\n".join(lines)
+
+
+@each_page
+def test_commands_print_what_the_page_shows(page, tmp_path):
+    folder = tmp_path / "cuarch"
+    for name in ("examples", "tests/cases"):
+        if (ROOT / name).is_dir():
+            shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("build", "*.so"))
+    text = page.read_text()
+    results, missing = transcript(text, folder)
+    if os.environ.get("CUARCH_UPDATE_DOCS") and updated(text, results) != text:
+        page.write_text(updated(text, results))
+        pytest.fail("the page was rewritten: read the diff, and run again")
+    problems = list(problems_of(results))
+    assert not problems, "\n\n".join(problems)
+    if missing:
+        pytest.skip(f"{len(results)} commands passed; others need {', '.join(sorted(missing))}")
+
+
+def test_a_wrong_output_or_status_is_caught(tmp_path):
+    page = "```console\n$ echo one two\none ...\n$ echo three\nfour\n$ false\n$ false\n$ echo $?\n1\n```\n"
+    (tmp_path / "page").mkdir()
+    results, _ = transcript(page, tmp_path / "page")
+    assert list(problems_of(results)) == [
+        "line 4: `echo three` prints:\nthree",
+        "line 6: `false` exits with 1",
+    ]
+    assert updated(page, results) == page.replace("four", "three")
+
+
+def command_lines(text):
+    """What follows `cuarch` wherever it starts a command in code that is not run."""
+    code = [span.replace("\n", " ") for span in re.findall(r"`([^`]+)`", prose(text))]
+    for block in blocks(text):
+        if block.language != "console":
+            code += [
+                re.sub(r"(^|\s)(#|//) .*", "", line) for line in block.text.replace("\\\n", " ").split("\n")
+            ]
+    start = r"""(?:^\s*(?:- |\$ |RUN )?|\$\(|[|&;] |(?:run|entry|command)\w*(?::| =) ["']?)"""
+    return [rest for line in code for rest in re.findall(start + r"cuarch ([a-z-][^|;&)]*)", line)]
+
+
+@each_page
+def test_commands_and_flags_exist(page):
+    for line in command_lines(page.read_text()):
+        words = line.replace("\\", "").split()
+        command = next((name for n in (2, 1) if (name := " ".join(words[:n])) in help_pages()), "")
+        assert command or line.startswith("-"), f"no such command: cuarch {line}"
+        if command in leaf_commands():
+            unknown = set(re.findall(r"(?<![\w-])--[a-z][\w-]*", line)) - flags_of(command)
+            assert not unknown, f"no such flag in: cuarch {line}"
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page.read_text()))
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose(page.read_text())):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        assert not anchor or target.suffix != ".md" or anchor in anchors(target), link
+
+
+def test_every_command_and_flag_is_documented():
+    texts = [page.read_text() for page in PAGES]
+    missing = []
+    for command in leaf_commands():
+        about = "\n".join(text for text in texts if f"cuarch {command}" in text)
+        missing += [
+            f"cuarch {command} {flag}"
+            for flag in sorted(flags_of(command) - {"--help", "-h"})
+            if not re.search(rf"(?<![\w-]){flag}(?![\w-])", about)
+        ]
+    assert not missing
+
+
+def test_the_table_of_findings_has_every_code():
+    table = "".join(path.read_text() for path in ROOT.glob("src/util/codes/*.inc"))
+    codes = set(re.findall(r'(?m)^CUARCH_CODE\(\w+, "([^"]+)"', table))
+    assert (
+        set(re.findall(r"(?m)^\| `([a-z-]+)` \|", (ROOT / "docs/findings.md").read_text())) >= codes > set()
+    )
+
+
+def test_the_readme_links_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
