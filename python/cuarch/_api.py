@@ -1,0 +1,74 @@
+"""One function for each command. A keyword is the flag of the same name."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Union
+
+from ._program import Error, run
+from ._results import Audit, Check, Plan, read_audit, read_check, read_plan
+
+StrPath = Union[str, "os.PathLike[str]"]
+
+
+def flags(**values: StrPath | bool | None) -> list[str]:
+    words = []
+    for name, value in values.items():
+        if isinstance(value, float):
+            raise Error(
+                f"`{name}` is the number {value}\n  hint: give text, since 12.10 and 12.1 are one number"
+            )
+        if value is True:
+            words.append(f"--{name}")
+        elif value is not None and value is not False and value != "":
+            words.append(f"--{name}={value}")
+    return words
+
+
+def _each(values: str | Iterable[str]) -> list[str]:
+    return [str(value) for value in values] if _is_many(values) else [str(values)]
+
+
+def _is_many(values: object) -> bool:
+    return isinstance(values, Iterable) and not isinstance(values, str)
+
+
+def plan(
+    manifest: StrPath | None = None,
+    *,
+    variant: str | None = None,
+    platform: str | None = None,
+    cuda: str | None = None,
+    nvcc: StrPath | None = None,
+    archs: str | Iterable[str] = (),
+    options: Mapping[str, bool | str] | None = None,
+    sources: bool = False,
+    strict: bool = False,
+) -> Plan:
+    """Each group's targets, flags and defines. Raises Error if there is no plan to build from."""
+    words = flags(manifest=manifest, variant=variant, platform=platform, cuda=cuda, nvcc=nvcc)
+    words += flags(archs=" ".join(_each(archs or ())), sources=sources, strict=strict)
+    words += [f"--option={name}={value}" for name, value in (options or {}).items()]
+    return read_plan(run("plan", words))
+
+
+def audit(
+    *paths: StrPath,
+    gpus: str | Iterable[str] = (),
+    driver: str | None = None,
+    kernels: bool = False,
+    strict: bool = False,
+    manifest: StrPath | None = None,
+    variant: str | None = None,
+) -> Audit:
+    """Which GPUs and drivers the files run on. A GPU that is not served makes `ok` false."""
+    words = flags(driver=driver, kernels=kernels, strict=strict, manifest=manifest, variant=variant)
+    words += [f"--gpu={gpu}" for gpu in _each(gpus or ())]
+    names = [f"./{path}" if str(path).startswith("-") else str(path) for path in paths]
+    return read_audit(run("audit", words + names))
+
+
+def check(manifest: StrPath | None = None, *, compile: bool = False, since: str | None = None) -> Check:
+    """Plans every variant and compares with the lock file. A finding that is an error makes `ok` false."""
+    return read_check(run("check", flags(manifest=manifest, compile=compile, since=since)))

@@ -1,0 +1,69 @@
+"""Finds and runs the native program."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ._results import Finding
+
+SCHEMA = 1
+
+
+class Error(Exception):
+    """Anything that went wrong. Its text is what the program would print, with the hint.
+
+    `status` is 1 for a finding of severity `error`, which is then among `findings`, and 2 for the rest.
+    """
+
+    def __init__(self, message: str, status: int = 2, findings: Sequence[Finding] = ()) -> None:
+        super().__init__(message)
+        self.status = status
+        self.findings = tuple(findings)
+
+
+def program() -> Path:
+    """The `cuarch` that was installed with this package, or else the one on PATH."""
+    # PREFIX/lib/pythonX.Y/site-packages/cuarch, or PREFIX/cuarch after `pip install --target`. The path is
+    # searched, not taken from sysconfig, because pip's isolated builds install outside sys.prefix.
+    for prefix in list(Path(__file__).absolute().parents)[1:5]:
+        if (prefix / "share/cmake/cuarch").is_dir() and (prefix / "bin/cuarch").is_file():
+            return prefix / "bin/cuarch"
+    if found := shutil.which("cuarch"):
+        return Path(found)
+    raise Error(
+        "the `cuarch` program is neither beside this package nor on PATH\n  hint: install cuarch again"
+    )
+
+
+def run_text(arguments: Sequence[str]) -> str:
+    """The program's stdout, for exit status 0 or 1."""
+    path = program()
+    try:
+        done = subprocess.run([path, *arguments], stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    except (OSError, ValueError) as error:
+        raise Error(f"cannot run {path}: {error}") from error
+    if done.returncode not in (0, 1):
+        message = os.fsdecode(done.stderr).strip().removeprefix("error: ")
+        raise Error(message or f"{path} ended with status {done.returncode}")
+    return os.fsdecode(done.stdout)
+
+
+def run(command: str, arguments: Sequence[str]) -> dict[str, Any]:
+    """A command's JSON document."""
+    text = run_text([command, "--format=json", *arguments])
+    try:
+        document = json.loads(text)
+    except ValueError:
+        document = None
+    if not isinstance(document, dict) or document.get("schema") != SCHEMA:
+        raise Error(
+            f"{program()} does not print the JSON that this package reads\n  hint: install cuarch again"
+        )
+    return document
