@@ -43,7 +43,7 @@ add_executable(cuarch src/cli/main.cpp)
 target_link_libraries(cuarch PRIVATE cuarch_cli)
 set_target_properties(cuarch PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
-include(cmake/dev/install.cmake OPTIONAL)
+include(cmake/dev/install.cmake)
 include(cmake/dev/wheel.cmake OPTIONAL)
 
 if(CUARCH_BUILD_TESTS)

@@ -118,7 +118,6 @@ std::string plan_cmake(const Planned& planned, const Selection& selection) {
   }
   script.set_list("option_variables", variables);
   script.set("summary", render_text(plan_document(planned, selection), {}));
-  script.set("header", dispatch_header(plan));
   Strings names;
   for (const GroupPlan& group : plan.groups) {
     const std::string& name = names.emplace_back(group.group->name);
@@ -132,6 +131,7 @@ std::string plan_cmake(const Planned& planned, const Selection& selection) {
     script.set(name + "/MESSAGE", group.absence ? explain(plan, *group.group, *group.absence) : "");
   }
   script.set_list("groups", names);
+  script.set("header", dispatch_header(plan));  // last, where plan.cmake cuts it off
   return script.text;
 }
 
