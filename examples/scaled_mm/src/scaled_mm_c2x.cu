@@ -1,0 +1,9 @@
+#include "c2x.cuh"
+
+namespace scaled_mm {
+
+cudaError_t launch_c2x_int8(const Problem& problem, int multiprocessors, cudaStream_t stream) {
+  return c2x::launch<int8_t>(problem, multiprocessors, stream);
+}
+
+}  // namespace scaled_mm
