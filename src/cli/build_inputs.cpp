@@ -7,6 +7,7 @@
 #include "cli/inputs.h"
 #include "plan/machine.h"
 #include "plan/manifest_values.h"
+#include "plan/sources.h"
 #include "util/error.h"
 #include "util/process.h"
 
@@ -121,8 +122,7 @@ Findings check_toolkit(const Args& args, const Variables& cmake, const Planned& 
          {.variant = plan.variant->name}});
   }
   if (!planned.nvcc) return findings;
-  Strings flags = split(find(cmake, "CMAKE_CUDA_FLAGS").value_or(""), " =");
-  for (const GroupPlan& group : plan.groups) append(flags, split(join(group.flags, "\n"), "\n="));
+  const Strings flags = flag_words(plan, split(find(cmake, "CMAKE_CUDA_FLAGS").value_or("")));
   auto named = args.has("--ccbin") ? args.value("--ccbin") : find(cmake, "CMAKE_CUDA_HOST_COMPILER");
   if (const auto compiler = host_compiler(*planned.nvcc, named ? named : ccbin_in(flags))) {
     append(findings, check_host_compiler(plan.facts(), *plan.toolkit, *compiler, flags));

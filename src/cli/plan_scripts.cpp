@@ -26,14 +26,6 @@ Strings defines_of(const Plan& plan, const std::vector<const GroupPlan*>& groups
   return defines;
 }
 
-// nvcc, unlike a host compiler, splits the value of `-D` at commas.
-Strings define_flags(const Strings& defines, bool for_nvcc) {
-  Strings flags;
-  for (const std::string& define : defines)
-    flags.push_back("-D" + (for_nvcc ? replace_all(define, ",", "\\,") : define));
-  return flags;
-}
-
 class CmakeScript {
  public:
   void set(const std::string& name, std::string_view value) {

@@ -166,6 +166,14 @@ const RequestedGpu* Fit::find(Gpu gpu) const {
   return found == gpus.end() ? nullptr : &*found;
 }
 
+Gpus Fit::built_gpus() const {
+  Gpus built;
+  for (const RequestedGpu& requested : gpus) {
+    if (!requested.left_out) built.push_back(requested.gpu);
+  }
+  return built;
+}
+
 Fit fit_request(const Facts& facts, const Toolkit& toolkit, const Targets& request, bool strict,
                 const Location& where) {
   return Fitter(facts, toolkit, where).run(request, strict);

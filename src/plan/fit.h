@@ -54,6 +54,7 @@ struct Fit {
   Findings findings;
 
   const RequestedGpu* find(Gpu gpu) const;
+  Gpus built_gpus() const;  // those not left out
 };
 
 // With `strict`, a GPU that is left out is an error. An empty result always is.

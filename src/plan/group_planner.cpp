@@ -186,13 +186,10 @@ class GroupPlanner {
   }
 
   void add_settings(GroupPlan& result) const {
-    const Manifest& manifest = *plan_.manifest;
-    for (const Clause* clause : clauses_for(manifest.base, manifest.when, plan_, toolkit_.version)) {
-      result.flags.insert(result.flags.end(), clause->flags.begin(), clause->flags.end());
-    }
+    for (const Clause* clause : plan_.project_clauses()) append(result.flags, clause->flags);
     for (const Clause* clause : clauses_) {
-      result.flags.insert(result.flags.end(), clause->flags.begin(), clause->flags.end());
-      result.defines.insert(result.defines.end(), clause->defines.begin(), clause->defines.end());
+      append(result.flags, clause->flags);
+      append(result.defines, clause->defines);
       for (const auto& pattern : clause->sources) result.sources.push_back(&pattern);
     }
   }

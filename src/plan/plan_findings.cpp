@@ -167,8 +167,7 @@ void gather_defines(Plan& plan) {
          "`excluded-by`",
          where});
   };
-  const Manifest& manifest = *plan.manifest;
-  const auto common = clauses_for(manifest.base, manifest.when, plan, plan.toolkit->version);
+  const auto common = plan.project_clauses();
   for (const GroupPlan& group : plan.groups) {
     const std::string& module = group.group->module;
     if (plan.module_defines.try_emplace(module).second) {

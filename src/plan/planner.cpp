@@ -32,10 +32,8 @@ OptionValues option_values(const Manifest& manifest, const Build& build) {
 
 // Ranks the arch lists, notes the winner and the losers in the plan, and returns the winner.
 ArchList choose_request(Plan& plan, const Build& build, const Platform* platform) {
-  const Manifest& manifest = *plan.manifest;
   std::vector<Request> ranked = build.requests;
-  const Placed<ArchList>* stated =
-      archs_of(clauses_for(manifest.base, manifest.when, plan, plan.toolkit->version));
+  const Placed<ArchList>* stated = archs_of(plan.project_clauses());
   const bool has_project = stated != nullptr;
   if (platform != nullptr && platform->archs) {
     stated = &*platform->archs;
@@ -45,7 +43,7 @@ ArchList choose_request(Plan& plan, const Build& build, const Platform* platform
   if (ranked.empty()) {
     throw InputError("nothing says which GPUs to build for",
                      "set `archs` under `[project]`, as in `archs = \"8.0 9.0+PTX\"`, or pass `--archs`",
-                     build.variant != nullptr ? build.variant->where : manifest.base.where);
+                     build.variant != nullptr ? build.variant->where : plan.manifest->base.where);
   }
   plan.request = ranked.front();
   plan.overridden.assign(ranked.begin() + 1, ranked.end());
@@ -85,6 +83,10 @@ std::vector<size_t> Plan::chain(size_t group) const {
   members.push_back(group);
   members.insert(members.end(), own.fallbacks.begin(), own.fallbacks.end());
   return members;
+}
+
+std::vector<const Clause*> Plan::project_clauses() const {
+  return clauses_for(manifest->base, manifest->when, *this, toolkit->version);
 }
 
 std::string Plan::label() const {

@@ -66,6 +66,8 @@ struct Plan {
   const Facts& facts() const { return *manifest->facts; }
   // The groups that stand in for one another: this one, those it is a fallback for, and its fallbacks.
   std::vector<size_t> chain(size_t group) const;
+  // `[project]`, and those of its `when` tables that apply.
+  std::vector<const Clause*> project_clauses() const;
   // "cu128", or "cu128/aarch64" where the variant lists platforms; "default" without a variant.
   std::string label() const;
 };

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <set>
 
-#include "plan/group_planner.h"
 #include "util/error.h"
 #include "util/glob.h"
 
@@ -56,6 +55,19 @@ std::vector<Strings> flag_units(const Strings& flags) {
 
 }  // namespace
 
+Strings define_flags(const Strings& defines, bool for_nvcc) {
+  Strings flags;
+  for (const std::string& define : defines)
+    flags.push_back("-D" + (for_nvcc ? replace_all(define, ",", "\\,") : define));
+  return flags;
+}
+
+Strings flag_words(const Plan& plan, const Strings& more) {
+  Strings flags = more;
+  for (const GroupPlan& group : plan.groups) append(flags, group.flags);
+  return split(join(flags, "\n"), "\n=");
+}
+
 bool is_cuda_source(const fs::path& path) { return lower(path.extension().string()) == ".cu"; }
 
 Strings expand_sources(const Plan& plan, const GroupPlan& group) {
@@ -98,8 +110,7 @@ SourcePlan merge_groups(const std::vector<const GroupPlan*>& groups) {
 
 SourcePlan merge_request(const Plan& plan) {
   SourcePlan source{.targets = plan.fit.targets, .flags = to_gencode_flags(plan.fit.targets)};
-  for (const Clause* clause :
-       clauses_for(plan.manifest->base, plan.manifest->when, plan, plan.toolkit->version)) {
+  for (const Clause* clause : plan.project_clauses()) {
     append(source.flags, clause->flags);
   }
   return source;

@@ -38,6 +38,12 @@ SourcePlan merge_request(const Plan& plan);
 // The groups of a module, built or not. Throws InputError if it has none.
 std::vector<const GroupPlan*> groups_of(const Plan& plan, const std::string& module);
 
+// `-D` flags. nvcc, unlike a host compiler, would split their values at commas.
+Strings define_flags(const Strings& defines, bool for_nvcc);
+
+// The flags of all built groups and `more`, split at `=` too, for looking one up.
+Strings flag_words(const Plan& plan, const Strings& more);
+
 bool is_cuda_source(const fs::path& path);
 
 }  // namespace cuarch

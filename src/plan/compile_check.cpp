@@ -1,0 +1,206 @@
+#include "plan/compile_check.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <atomic>
+
+#include "plan/dispatch_header.h"
+#include "plan/sources.h"
+#include "util/error.h"
+#include "util/parallel.h"
+#include "util/process.h"
+#include "util/quote.h"
+
+namespace cuarch {
+namespace {
+
+using Status = CompileResult::Status;
+
+constexpr std::chrono::minutes kProbePatience{5};
+constexpr std::chrono::minutes kSourcePatience{120};
+
+// Finds a toolkit for each version, asking each nvcc at most once.
+class ToolkitFinder {
+ public:
+  explicit ToolkitFinder(const CompileOptions& options) : options_(options), unasked_(installed_nvccs()) {
+    for (const std::string& path : options.nvccs) known_.push_back(query_nvcc({path, "--nvcc"}));
+    std::ranges::reverse(unasked_);
+  }
+
+  std::optional<Nvcc> find(CudaVersion version) {
+    while (true) {
+      if (const auto found = std::ranges::find(known_, version, &Nvcc::version); found != known_.end())
+        return *found;
+      if (unasked_.empty()) break;
+      try {
+        known_.push_back(query_nvcc(unasked_.back()));
+      } catch (const InputError& error) {
+        broken_.emplace_back(error.what());
+      }
+      unasked_.pop_back();
+    }
+    if (!options_.install) return std::nullopt;
+    if (options_.progress) options_.progress("installing CUDA " + version.str());
+    return known_.emplace_back(install_toolkit(version));
+  }
+
+  std::string what_was_found() const {
+    Strings parts;
+    for (const Nvcc& nvcc : known_) {
+      if (std::ranges::count(parts, nvcc.version.str()) == 0) parts.push_back(nvcc.version.str());
+    }
+    return (parts.empty() ? "" : " (only " + join_and(parts) + ")") +
+           (broken_.empty() ? "" : "; " + join(broken_, "; "));
+  }
+
+ private:
+  const CompileOptions& options_;
+  std::vector<NvccPath> unasked_;
+  std::vector<Nvcc> known_;
+  Strings broken_;
+};
+
+// One compilation that a plan asks for. Plans that ask for the same command share a run.
+struct Task {
+  size_t plan;
+  std::string file;  // empty for the probe
+  SourcePlan source;
+  Strings command;
+};
+
+std::vector<Task> probe_tasks(const Plan& plan, size_t index) {
+  std::map<Strings, std::vector<const GroupPlan*>> by_flags;
+  for (const GroupPlan& group : plan.groups) {
+    if (group.built()) by_flags[group.nvcc_flags()].push_back(&group);
+  }
+  std::vector<Task> tasks;
+  for (const auto& [flags, groups] : by_flags) tasks.push_back({index, "", merge_groups(groups), flags});
+  return tasks;
+}
+
+std::vector<Task> source_tasks(const Plan& plan, size_t index, const fs::path& scratch, Findings& findings) {
+  const std::string header = dispatch_header(plan);
+  const fs::path include = scratch / fingerprint(header);
+  write_file(include / "cuarch_plan.h", header);
+  std::vector<Task> tasks;
+  for (const auto& [module, defines] : plan.module_defines) {
+    for (const auto& [file, source] : plan_sources(plan, groups_of(plan, module))) {
+      if (!is_cuda_source(file)) continue;
+      Task& task = tasks.emplace_back(Task{index, file, source, source.flags});
+      append(task.command, define_flags(defines, true));
+      task.command.push_back("-I" + include.string());
+    }
+  }
+  Strings unlisted;
+  for (const GroupPlan& group : plan.groups) {
+    if (group.built() && (group.sources.empty() || group.group->jit)) unlisted.push_back(group.group->name);
+  }
+  if (!unlisted.empty()) {
+    findings.push_back({Code::not_checked,
+                        Severity::note,
+                        fmt::format("`{}`: the manifest lists no sources to compile ahead of time for {}",
+                                    plan.label(), join_names(unlisted)),
+                        "only a real build can check generated or fetched files",
+                        plan.variant->where,
+                        {plan.variant->name, plan.platform}});
+  }
+  return tasks;
+}
+
+// The start of the plan's commands, or nothing if it can't be checked here.
+Strings prepare(const Plan& plan, ToolkitFinder& finder, const CompileOptions& options,
+                CompileResult& result) {
+  const CudaVersion cuda = plan.toolkit->version;
+  const Subject subject{plan.variant->name, plan.platform};
+  result.nvcc = finder.find(cuda);
+  if (!result.nvcc) {
+    result.findings.push_back(
+        {Code::not_checked, Severity::warning,
+         fmt::format("`{}` is not checked: no nvcc {} was found{}", plan.label(), cuda.str(),
+                     finder.what_was_found()),
+         cuda.major < 12 ? "name one with `--nvcc PATH`"
+                         : "name one with `--nvcc PATH`, or let `--install` fetch it with micromamba",
+         plan.variant->where, subject});
+    return {};
+  }
+  Strings command = {result.nvcc->path.string()};
+  const Strings flags = flag_words(plan, options.flags);
+  const auto compiler = host_compiler(*result.nvcc, ccbin_in(flags));
+  if (!compiler) return command;
+  // Only CMake reads CUDAHOSTCXX by itself.
+  if (env("CUDAHOSTCXX") && !ccbin_in(flags)) append(command, {"-ccbin", compiler->path});
+  result.findings = check_host_compiler(plan.facts(), *plan.toolkit, *compiler, flags);
+  for (Finding& finding : result.findings) {
+    finding.message.insert(0, fmt::format("`{}`{}: ", plan.label(),
+                                          finding.severity == Severity::error ? " is not checked" : ""));
+    finding.subject = subject;
+  }
+  return has_error(result.findings) ? Strings{} : command;
+}
+
+CompileFailure failure_of(const Plan& plan, const Task& task, const ProcessResult& outcome) {
+  const std::string groups = join_names(task.source.groups);
+  const std::string output = outcome.err + outcome.out;
+  return {task.file.empty() ? "the flags of " + groups
+                            : fmt::format("`{}` of {}", display_path(task.file), groups),
+          task.source.targets, shell_join(task.command),
+          outcome.timed_out || trim(output).empty() ? outcome.failure() : output,
+          plan.manifest->groups[plan.manifest->group_index(task.source.groups.front())].where};
+}
+
+}  // namespace
+
+std::string_view name_of(Status status) {
+  return status == Status::passed ? "passed" : status == Status::failed ? "failed" : "not-checked";
+}
+
+std::vector<CompileResult> compile_plans(const std::vector<Plan>& plans, const CompileOptions& options) {
+  const TempDir scratch;
+  const std::string probe = (scratch.path() / "probe.cu").string();
+  write_file(probe, "__global__ void cuarch_probe(int* out) { *out = 1; }\n");
+  ToolkitFinder finder(options);
+  std::vector<CompileResult> results(plans.size());
+  std::vector<Task> tasks;
+  std::map<Strings, ProcessResult> outcomes;
+  for (size_t index = 0; index < plans.size(); ++index) {
+    const Plan& plan = plans[index];
+    const Strings start = prepare(plan, finder, options, results[index]);
+    if (start.empty()) continue;
+    for (Task& task : options.sources ? source_tasks(plan, index, scratch.path(), results[index].findings)
+                                      : probe_tasks(plan, index)) {
+      task.command.insert(task.command.begin(), start.begin(), start.end());
+      append(task.command, options.flags);
+      append(task.command, {"-c", task.file.empty() ? probe : task.file});
+      outcomes[task.command];
+      tasks.push_back(std::move(task));
+    }
+  }
+
+  std::vector<std::pair<const Strings, ProcessResult>*> runs;
+  runs.reserve(outcomes.size());
+  for (auto& outcome : outcomes) runs.push_back(&outcome);
+  std::atomic<size_t> done = 0;
+  const auto compile = [&](size_t i) {
+    if (options.progress) options.progress(fmt::format("compiling: {} of {} done", done.load(), runs.size()));
+    const TempDir output;
+    Strings command = runs[i]->first;
+    append(command, {"-o", (output.path() / "out.o").string()});
+    runs[i]->second = run_process(
+        command, {options.sources ? kSourcePatience : kProbePatience, plans.front().manifest->root()});
+    ++done;
+  };
+  parallel_for(runs.size(), compile, options.jobs);
+
+  for (const Task& task : tasks) {
+    CompileResult& result = results[task.plan];
+    ++result.compilations;
+    if (const ProcessResult& outcome = outcomes.at(task.command); !outcome.ok()) {
+      result.failures.push_back(failure_of(plans[task.plan], task, outcome));
+    }
+    result.status = result.failures.empty() ? Status::passed : Status::failed;
+  }
+  return results;
+}
+
+}  // namespace cuarch
