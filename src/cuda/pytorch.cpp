@@ -86,11 +86,14 @@ class TorchReader {
     at_ = "pytorch.releases." + name;
     TorchRelease release{.version = parse<Version>(name, "2.7")};
     if (release.version.size() != 2) fail("a release goes by its major.minor", "write it like \"2.7\"");
-    allow_keys(row, {"pypi_default", "torchvision", "torchaudio", "builds", "note"});
+    allow_keys(row, {"pypi_default", "torchvision", "torchaudio", "builds", "unlisted", "complete", "note"});
     if (row.contains("pypi_default"))
       release.pypi_default = parse<CudaVersion>(row.at("pypi_default"), "cu128");
     if (row.contains("torchvision")) release.torchvision = parse<Version>(row.at("torchvision"), "0.22");
     if (row.contains("torchaudio")) release.torchaudio = parse<Version>(row.at("torchaudio"), "2.7");
+    for (const std::string& tag : row.value("unlisted", Strings{}))
+      release.unlisted.push_back(parse<CudaVersion>(tag, "cu129"));
+    release.complete = row.value("complete", true);
     for (const auto& item : row.at("builds").items()) {
       at_ = fmt::format("pytorch.releases.{}.builds.{}", name, item.key());
       release.builds.push_back(read_build(item.key(), item.value()));

@@ -34,7 +34,9 @@ struct TorchRelease {
   std::optional<CudaVersion> pypi_default;  // what `pip install torch` gets on x86_64
   std::optional<Version> torchvision;
   std::optional<Version> torchaudio;
-  std::vector<TorchBuild> builds;  // sorted
+  std::vector<TorchBuild> builds;     // sorted
+  std::vector<CudaVersion> unlisted;  // not in PyTorch's release matrix, yet reported to be on its index
+  bool complete = true;               // false if there may be builds besides these
 
   const TorchBuild* find(CudaVersion cuda) const;
   Strings tags() const;  // "cu118", "cu126", "cu128"
