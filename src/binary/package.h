@@ -26,7 +26,7 @@ enum class Depth {
 // What a kernel does, as far as Depth::code can tell.
 enum class Body : uint8_t {
   real,
-  tiny,   // a few instructions, none of which is known to write memory: a message, perhaps
+  tiny,   // only calls a function without looking at its data: printf, or a failed assert
   empty,  // returns at once
   traps,  // always ends in a trap
 };
@@ -71,7 +71,8 @@ struct Container {
   bool empty = false;                  // known to hold no kernel and no variable
   std::optional<CudaVersion> toolkit;  // that built its cubins
   std::string source;                  // the `.cu` file, where the container says
-  std::vector<Image> images;
+  std::string example;  // the name of one of its kernels, for messages; may be empty
+ std::vector<Image> images;
 
   Targets targets() const;  // sorted, each once
 };
@@ -121,6 +122,7 @@ struct Package {
 
   std::string path;
   Type type = Type::file;
+ Depth depth = Depth::headers;
   uint64_t size = 0;        // on disk
   std::vector<File> files;  // sorted by path; host-only binaries too
   std::vector<Unread> unread;
@@ -137,5 +139,10 @@ struct ReadOptions {
 // Reads a binary, an archive or a folder, told by content. Throws InputError for one that is damaged, of
 // no known format, or past a limit.
 Package read_package(const fs::path& path, const ReadOptions& options = {});
+
+// The names and contents of a ZIP's members that match a pattern of path_matches(), sorted. Throws InputError,
+// also for such a member of more than `limit` bytes.
+std::vector<std::pair<std::string, std::string>> read_zip_members(const fs::path& path, std::string_view pattern,
+ size_t limit = kMaxTextBytes);
 
 }  // namespace cuarch::binary

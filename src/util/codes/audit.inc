@@ -10,3 +10,8 @@ CUARCH_CODE(stub_kernel, "stub-kernel", "A kernel is empty, or only traps, on a 
 CUARCH_CODE(missing_symbol, "missing-symbol", "A symbol is used that nothing in the package defines.")
 CUARCH_CODE(cuda_major_mismatch, "cuda-major-mismatch", "Libraries of different CUDA major versions are mixed.")
 CUARCH_CODE(binary_too_large, "binary-too-large", "A binary is near the 2 GB link limit, or over a size limit.")
+CUARCH_CODE(default_target, "default-target", "One source was built for nvcc's default target alone, unlike the rest of its binary.")
+CUARCH_CODE(vendored_driver, "vendored-driver", "A package ships `libcuda`, which must come from the installed driver.")
+CUARCH_CODE(unread_code, "unread-code", "Part of an input could not be read, so the verdict does not cover it.")
+CUARCH_CODE(kernels_removed, "kernels-removed", "Kernel templates of the old build are not in the new one.")
+CUARCH_CODE(driver_floor_raised, "driver-floor-raised", "A GPU needs a newer driver than it did for the old build.")

@@ -1,0 +1,168 @@
+#include "audit/size.h"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+#include "audit/kernels.h"
+#include "binary/demangle.h"
+#include "util/parallel.h"
+
+namespace cuarch::audit {
+namespace {
+
+using binary::Container;
+using binary::File;
+using binary::Image;
+
+bool is_dead_weight(const File& file, const Container& container) {
+  return container.role == binary::Role::link_input && file.format != binary::Format::object;
+}
+
+void sort_by_size(std::vector<KernelSize>& rows) {
+  std::ranges::sort(rows, [](const KernelSize& a, const KernelSize& b) { return std::tie(b.size.stored, a.name) < std::tie(a.size.stored, b.name); });
+}
+
+class KernelLedger {
+ public:
+  // Shares are rounded cumulatively, so that they add up to the image exactly.
+  void add(const Image& image, bool may_repeat) {
+    double total = 0;
+    for (const binary::Kernel& kernel : image.kernels) total += kernel.size + 1.0;
+    double done = 0;
+    Size given;
+    for (const binary::Kernel& kernel : image.kernels) {
+      done += kernel.size + 1.0;
+      const auto part_of = [&](uint64_t bytes) { return static_cast<uint64_t>(std::llround(static_cast<double>(bytes) * done / total)); };
+      const Size share{part_of(image.stored) - given.stored, part_of(image.unpacked) - given.unpacked};
+      given += share;
+      const size_t index = row_of(kernel.name);
+      KernelSize& row = rows[index];
+      row.size += share;
+      ++row.images;
+      if (image.kind == binary::ImageKind::cubin) row.code += kernel.size;
+      const size_t copies = may_repeat ? count_copy(index, *image.target()) : 1;
+      row.copies = std::max(row.copies, copies);
+      if (copies > 1) row.repeated += share;
+    }
+  }
+
+  std::vector<KernelSize> rows;
+
+ private:
+  size_t row_of(const std::string* name) {
+    const auto [cached, is_new] = by_pointer_.try_emplace(name);
+    if (is_new) cached->second = by_name_.try_emplace(*name, rows.size()).first->second;
+    if (cached->second == rows.size()) {
+      rows.push_back({.name = *name, .kernels = 1});
+      copies_.emplace_back();
+    }
+    return cached->second;
+  }
+
+  size_t count_copy(size_t row, Target target) {
+    for (auto& [seen, count] : copies_[row]) {
+      if (seen == target) return ++count;
+    }
+    return copies_[row].emplace_back(target, 1).second;
+  }
+
+  std::unordered_map<const std::string*, size_t> by_pointer_;
+  std::unordered_map<std::string_view, size_t> by_name_;
+  std::vector<std::vector<std::pair<Target, size_t>>> copies_;
+};
+
+std::vector<KernelSize> sum_by_template(const std::vector<KernelSize>& kernels) {
+  std::unordered_map<std::string, KernelSize> sums;
+  for (const KernelSize& kernel : kernels) {
+    KernelSize& sum = sums[binary::template_name(kernel.name)];
+    ++sum.kernels;
+    sum.images += kernel.images;
+    sum.code += kernel.code;
+    sum.size += kernel.size;
+    sum.repeated += kernel.repeated;
+    sum.copies = std::max(sum.copies, kernel.copies);
+  }
+  std::vector<KernelSize> rows;
+  for (auto& [name, sum] : sums) rows.emplace_back(std::move(sum)).name = name;
+  return rows;
+}
+
+}  // namespace
+
+std::vector<TargetSize> size_by_target(const Files& files) {
+  // Targets sort first, by number; other images after them, by name.
+  std::map<std::pair<std::string, Target>, TargetSize> rows;
+  for (const File* file : files) {
+    for (const Container& container : file->containers) {
+      for (const Image& image : container.images) {
+        const bool is_dead = is_dead_weight(*file, container);
+        const auto target = is_dead ? std::nullopt : image.target();
+        const std::string other = target ? "" : is_dead ? "link inputs" : image.label();
+        TargetSize& row = rows[{other, target.value_or(Target{})}];
+        if (row.images++ == 0) row = {target ? target->str() : other, target, 1};
+        row.size += {image.stored, image.unpacked};
+      }
+    }
+  }
+  std::vector<TargetSize> result;
+  for (auto& [key, row] : rows) result.push_back(std::move(row));
+  return result;
+}
+
+Size device_size(const Files& files) {
+  Size total;
+  for (const TargetSize& row : size_by_target(files)) total += row.size;
+  return total;
+}
+
+std::vector<Loss> losses_without(const Coverage& coverage, Target target, const Gpus& gpus) {
+  std::vector<Loss> losses;
+  for (const Gpu gpu : gpus) {
+    Loss loss{gpu};
+    for (size_t file = 0; file < coverage.files().size(); ++file) {
+      for (const Cohort& cohort : coverage.cohorts(file)) {
+        if (!std::ranges::binary_search(cohort.targets, target) || coverage.pick(cohort, gpu).target != target) continue;
+        const auto next = coverage.pick(cohort, gpu, target).target;
+        (!next ? loss.to_nothing : next->is_ptx() ? loss.to_ptx : loss.to_cubin) += cohort.members.size();
+      }
+    }
+    if (loss.to_nothing + loss.to_ptx + loss.to_cubin > 0) losses.push_back(loss);
+  }
+  return losses;
+}
+
+KernelSizes size_by_kernel(const Files& files, const Strings& patterns) {
+  KernelLedger ledger;
+  for (const File* file : files) {
+    for (const Container& container : file->containers) {
+      if (is_dead_weight(*file, container)) continue;
+      // A library's own containers often give one name to different kernels.
+      for (const Image& image : container.images) ledger.add(image, container.role != binary::Role::data);
+    }
+  }
+  KernelSizes sizes{std::move(ledger.rows)};
+  if (!patterns.empty()) {
+    parallel_for(sizes.kernels.size(), [&](size_t index) {
+      if (!kernel_matches(sizes.kernels[index].name, patterns, true)) sizes.kernels[index].kernels = 0;
+    });
+    std::erase_if(sizes.kernels, [](const KernelSize& kernel) { return kernel.kernels == 0; });
+  }
+  sizes.templates = sum_by_template(sizes.kernels);
+  sort_by_size(sizes.kernels);
+  sort_by_size(sizes.templates);
+  return sizes;
+}
+
+Files files_with_containers(std::span<const binary::Package> packages) {
+  Files files;
+  for (const binary::Package& package : packages) {
+    for (const File& file : package.files) {
+      if (!file.containers.empty()) files.push_back(&file);
+    }
+  }
+  std::ranges::stable_sort(files, std::greater(), &File::size);
+  return files;
+}
+
+}  // namespace cuarch::audit

@@ -1,0 +1,31 @@
+// Archives, as a sequence of members. Nothing is written to disk. All of these throw Damage.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "binary/limits.h"
+#include "binary/stream.h"
+
+namespace cuarch::binary {
+
+struct Member {
+  std::string name;
+  std::optional<uint64_t> size;  // unpacked
+  std::string obstacle;          // why it can't be read; its content is then empty
+};
+
+// Called for each regular file. A member that is read to its end is checked against its checksum.
+using MemberVisitor = std::function<void(const Member&, Reader& content)>;
+
+// A ZIP that is in memory, by its central directory. Members are visited on up to `threads` threads.
+void read_zip(Bytes zip, Budget& budget, unsigned threads, const MemberVisitor& visit);
+// A ZIP that is itself being unpacked, by its local headers.
+void read_zip(Reader& zip, Budget& budget, const MemberVisitor& visit);
+
+void read_tar(Reader& input, Budget& budget, const MemberVisitor& visit);
+// A static library.
+void read_ar(Reader& input, Budget& budget, const MemberVisitor& visit);
+
+}  // namespace cuarch::binary

@@ -1,0 +1,20 @@
+// Decompression of streams. Each decoder reads from `input`, which must outlive it, and throws Damage.
+#pragma once
+
+#include "binary/stream.h"
+
+namespace cuarch::binary {
+
+// One raw DEFLATE stream, as in a ZIP. `input` is left just after it.
+Decoder inflate_decoder(Reader& input);
+Decoder gzip_decoder(Reader& input);
+Decoder zstd_decoder(Reader& input);
+Source bzip2_or_xz_source(Reader& input);
+
+uint32_t update_crc32(uint32_t crc, Bytes bytes);
+
+[[noreturn]] inline void throw_cut_short() {
+  throw Damage("the compressed data ends early: the file is truncated");
+}
+
+}  // namespace cuarch::binary

@@ -1,0 +1,46 @@
+// The container format. NVIDIA documents little of it.
+//
+//   container = u32 0xBA55ED50, u16 1, u16 16, u64 size of the images, image*
+//   image     = header, payload
+//   header    = 0x00 u16 kind             0x04 u32 header size    0x08 u64 payload size, padded
+//               0x10 u32 compressed size  0x18 u16 minor, major   0x1c u32 SM number
+//               0x20 u32 offset, length of the source's name      0x28 u64 flags
+//               0x38 u64 unpacked size
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "binary/limits.h"
+#include "binary/package.h"
+#include "binary/stream.h"
+
+namespace cuarch::binary {
+
+inline constexpr Bytes kContainerMagic{"\x50\xED\x55\xBA\1\0\x10\0", 8};
+
+// Where an image's bytes lie in the stream, without padding.
+struct Payload {
+  uint64_t offset = 0;
+  uint64_t size = 0;
+};
+
+// What began with the magic number.
+struct Hit {
+  uint64_t begin = 0;
+  uint64_t end = 0;
+  uint64_t padded_end = 0;  // past the zeros that follow it
+  bool well_formed = false;
+  std::string damage;  // what is wrong with its headers or, if it is well formed, with an image's content
+  Container container;
+  std::vector<Payload> payloads;  // one for each image
+};
+
+// Called with the reader at the payload of the hit's last image. It may peek, but not move.
+using ImageVisitor = std::function<void(Hit&, Reader&, bool is_last)>;
+
+// Finds every container from here to the end of the stream. In a data section the magic number may be
+// chance, so a hit that is not well formed is returned as such, not thrown.
+std::vector<Hit> scan_containers(Reader& reader, Budget& budget, const ImageVisitor& visit = nullptr);
+
+}  // namespace cuarch::binary

@@ -1,0 +1,191 @@
+// An ELF file says where its sections are only at its end. So a file that streams past is searched for
+// containers as it goes, and they are assigned to sections afterwards.
+
+#include "binary/file_reader.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "binary/cubin.h"
+#include "binary/host.h"
+#include "binary/inspector.h"
+#include "binary/ptx.h"
+#include "util/parallel.h"
+
+namespace cuarch::binary {
+namespace {
+
+HostLayout layout_of(Content content, const Excerpts& file) {
+  HostLayout layout;
+  if (content == Content::elf) {
+    layout = read_elf(file);
+  } else if (content == Content::pe) {
+    layout = read_pe(file);
+  } else if (content == Content::coff) {
+    layout = {{.format = Format::object, .os = Os::windows}, {{{0, file.size()}, Role::registered}}};
+  } else {
+    layout = {{.format = Format::fatbin}, {{{0, file.size()}, Role::registered, true}}};
+  }
+  layout.file.size = file.size();
+  std::erase_if(layout.regions, [](const Region& region) { return region.range.size == 0; });
+  std::ranges::sort(layout.regions, {}, [](const Region& region) { return region.range.offset; });
+  uint64_t end = 0;
+  for (const Region& region : layout.regions) {
+    if (region.range.end() > file.size()) throw_out_of_bounds(fmt::format("the section `{}`", region.name));
+    if (std::exchange(end, region.range.end()) > region.range.offset) throw Damage("its sections overlap: it is corrupt");
+  }
+  return layout;
+}
+
+[[noreturn]] void throw_bad_container(uint64_t offset, std::string_view why) {
+  throw Damage(fmt::format("the container of GPU code at offset {:#x} is truncated or corrupt: {}", offset, why));
+}
+
+// Keeps the hits that are containers of some region, and gives them its role.
+std::vector<Hit> assign(std::vector<Hit> hits, const std::vector<Region>& regions) {
+  std::vector<Hit> kept;
+  auto hit = hits.begin();
+  for (const Region& region : regions) {
+    while (hit != hits.end() && hit->begin < region.range.offset) ++hit;
+    uint64_t covered = region.range.offset;
+    for (; hit != hits.end() && hit->begin < region.range.end(); ++hit) {
+      const bool inside = hit->end <= region.range.end();
+      if (region.exclusive && hit->begin > covered) break;
+      if (region.exclusive && !hit->well_formed) throw_bad_container(hit->begin, hit->damage);
+      if (region.exclusive && !inside) throw_bad_container(hit->begin, "it runs past the end of its section");
+      if (!hit->well_formed || !inside || (!region.exclusive && hit->container.images.empty())) continue;
+      covered = hit->padded_end;
+      hit->container.role = region.role;
+      kept.push_back(std::move(*hit));
+    }
+    if (region.exclusive && covered < region.range.end()) throw_bad_container(covered, "it lacks its header");
+  }
+  return kept;
+}
+
+File finish(File file, std::vector<Hit> hits) {
+  file.containers.reserve(hits.size());
+  for (Hit& hit : hits) {
+    if (!hit.damage.empty()) {
+      // A library may have its own way with the containers that it loads itself.
+      if (hit.container.role != Role::data) throw_bad_container(hit.begin, hit.damage);
+      for (Image& image : hit.container.images) image.compression = Compression::unknown;
+    }
+    file.containers.push_back(std::move(hit.container));
+  }
+  return file;
+}
+
+void inspect(Inspector& inspector, Hit& hit, size_t index, Bytes payload, bool verify) {
+  try {
+    inspector.inspect(hit.container, hit.container.images[index], payload, verify);
+  } catch (const Damage& damage) {
+    hit.damage = damage.what();
+  }
+}
+
+void inspect_in_memory(Hit& hit, Bytes file, bool verify, const FileContext& context) {
+  Inspector inspector(context.depth, context.names);
+  for (const ImageKind kind : {ImageKind::cubin, ImageKind::ptx}) {
+    for (size_t index = 0; index < hit.payloads.size() && hit.damage.empty(); ++index) {
+      const Image& image = hit.container.images[index];
+      if (image.kind != kind || !(verify ? image.readable() : inspector.wants(hit.container, image))) continue;
+      inspect(inspector, hit, index, slice(file, hit.payloads[index].offset, hit.payloads[index].size, "an image"), verify);
+    }
+  }
+  inspector.finish(hit.container);
+}
+
+void inspect_all(std::vector<Hit>& hits, Bytes file, const FileContext& context) {
+  // A little code is checked in full. Of a library's own containers, which may be tens of thousands, a
+  // sample tells the toolkit.
+  constexpr uint64_t kVerifyUpTo = uint64_t{1} << 20;
+  constexpr size_t kDataSample = 32;
+  uint64_t unpacked = 0;
+  size_t data_seen = 0;
+  std::vector<Hit*> chosen;
+  for (Hit& hit : hits) {
+    for (const Image& image : hit.container.images) unpacked += image.unpacked;
+    const bool sampled_out = hit.container.role == Role::data && ++data_seen > kDataSample;
+    if (context.depth > Depth::headers || !sampled_out) chosen.push_back(&hit);
+  }
+  std::ranges::stable_sort(chosen, std::greater(), [](const Hit* hit) { return hit->end - hit->begin; });
+  const bool verify = unpacked <= kVerifyUpTo;
+  parallel_for(
+      chosen.size(), [&](size_t index) { inspect_in_memory(*chosen[index], file, verify, context); },
+      verify ? 1 : context.threads);
+}
+
+File read_bare_image(Content content, Bytes bytes, const FileContext& context) {
+  File file{.format = content == Content::ptx ? Format::ptx : Format::cubin, .size = bytes.size()};
+  std::string text;
+  if (content == Content::ptx && bytes.find_first_of("\xEF\xFE\xFF") == 0) bytes = text = decode_text(std::string(bytes), "the PTX");
+  Container& container = file.containers.emplace_back();
+  container.images.push_back(content == Content::ptx ? ptx_image(bytes)
+                                                     : Image{.kind = ImageKind::cubin,
+                                                             .arch = cubin_arch(bytes),
+                                                             .stored = bytes.size(),
+                                                             .unpacked = bytes.size()});
+  Inspector inspector(context.depth, context.names);
+  inspector.inspect(container, container.images.front(), bytes, true);
+  inspector.finish(container);
+  return file;
+}
+
+bool is_bare_image(Content content) { return content == Content::cubin || content == Content::ptx; }
+
+std::vector<Hit> scan_stream(Reader& stream, const FileContext& context) {
+  std::optional<Inspector> inspector;
+  return scan_containers(stream, context.budget, [&](Hit& hit, Reader& reader, bool is_last) {
+    if (hit.payloads.size() == 1) inspector.emplace(context.depth, context.names);
+    const uint64_t size = hit.payloads.back().size;
+    if (hit.damage.empty() && inspector->wants(hit.container, hit.container.images.back())) {
+      const Bytes payload = reader.peek(size).substr(0, size);
+      if (payload.size() == size) inspect(*inspector, hit, hit.payloads.size() - 1, payload, false);
+    }
+    if (is_last) inspector->finish(hit.container);
+  });
+}
+
+}  // namespace
+
+File read_binary(Content content, Bytes bytes, const FileContext& context) {
+  if (is_bare_image(content)) return read_bare_image(content, bytes, context);
+  HostLayout layout = layout_of(content, Excerpts(bytes));
+  std::vector<Hit> hits;
+  for (const Region& region : layout.regions) {
+    Reader reader(bytes.substr(0, region.range.end()));
+    reader.skip(region.range.offset);
+    std::ranges::move(scan_containers(reader, context.budget), std::back_inserter(hits));
+  }
+  hits = assign(std::move(hits), layout.regions);
+  inspect_all(hits, bytes, context);
+  return finish(std::move(layout.file), std::move(hits));
+}
+
+File read_binary(Content content, Reader& stream, const FileContext& context) {
+  if (is_bare_image(content)) {
+    const Bytes bytes = stream.peek(kMaxImageBytes + 1);
+    if (bytes.size() > kMaxImageBytes) throw LimitExceeded("it is over 1 GiB, the limit for one image");
+    return read_bare_image(content, bytes, context);
+  }
+  const Bytes start = stream.peek(kHeaderBytes);
+  Excerpts file(content == Content::elf ? elf_excerpts(start) : content == Content::pe ? pe_excerpts(start) : std::vector<Range>());
+  const uint64_t loaded_end = content == Content::elf ? elf_loaded_end(start) : UINT64_MAX;
+  int names_left = 4;
+  stream.watch([&](uint64_t offset, Bytes chunk) {
+    // lld puts the section names before the symbol names, which may be hundreds of megabytes.
+    constexpr size_t kMostToKeep = size_t{2} << 20;
+    const bool has_names = offset + chunk.size() > loaded_end && names_left > 0 && chunk.size() <= kMostToKeep &&
+                           find_bytes(chunk, Bytes("\0.shstrtab\0", 11), 1) != Bytes::npos;
+    if (has_names) --names_left;
+    file.feed(offset, chunk, has_names);
+  });
+  const std::unique_ptr<Reader, void (*)(Reader*)> unwatch(&stream, [](Reader* reader) { reader->watch(nullptr); });
+  std::vector<Hit> hits = scan_stream(stream, context);
+  HostLayout layout = layout_of(content, file);
+  return finish(std::move(layout.file), assign(std::move(hits), layout.regions));
+}
+
+}  // namespace cuarch::binary

@@ -1,0 +1,37 @@
+// What the readers of host binaries (ELF and PE) have in common.
+#pragma once
+
+#include <vector>
+
+#include "binary/excerpts.h"
+#include "binary/package.h"
+
+namespace cuarch::binary {
+
+// A part of a file that may hold containers.
+struct Region {
+  Range range;
+  Role role = Role::data;
+  bool exclusive = false;  // it holds containers and padding alone, so anything else is damage
+  std::string name;
+};
+
+struct HostLayout {
+  File file;  // without its path, size and containers
+  std::vector<Region> regions;
+};
+
+// Enough of a file's start to choose its excerpts.
+inline constexpr size_t kHeaderBytes = 64 << 10;
+
+// These throw Damage.
+HostLayout read_elf(const Excerpts& file);
+HostLayout read_pe(const Excerpts& file);
+
+// The ranges that those two will ask for, guessed from a file's start.
+std::vector<Range> elf_excerpts(Bytes start);
+std::vector<Range> pe_excerpts(Bytes start);
+// Where the code and constants of an ELF file have ended. Symbols and debug data follow.
+uint64_t elf_loaded_end(Bytes start);
+
+}  // namespace cuarch::binary

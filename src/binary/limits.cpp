@@ -1,0 +1,28 @@
+#include "binary/limits.h"
+
+#include <fmt/core.h>
+
+#include "util/text.h"
+
+namespace cuarch::binary {
+
+void Budget::check_stream(uint64_t position) const {
+  if (position <= limit_) return;
+  throw LimitExceeded(fmt::format("it unpacks to more than {}, the limit for a file of this size ({} GiB, or "
+                                  "{} times the file)",
+                                  format_bytes(limit_), kAlwaysAllowedBytes >> 30, kMaxExpansion));
+}
+
+void Budget::charge(uint64_t bytes) {
+  check_stream(bytes);
+  check_stream(bytes_ += bytes);
+}
+
+void Budget::charge_member(uint64_t bytes) {
+  charge(bytes);
+  if (++members_ > kMaxMembers) {
+    throw LimitExceeded(fmt::format("it has more than {} members, the limit", with_commas(kMaxMembers)));
+  }
+}
+
+}  // namespace cuarch::binary

@@ -1,0 +1,33 @@
+#include "binary/package.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace cuarch::binary {
+
+std::optional<Target> Image::target() const {
+  if (kind == ImageKind::cubin) return Target::cubin(arch);
+  return kind == ImageKind::ptx ? std::optional(Target::ptx(arch)) : std::nullopt;
+}
+
+std::string Image::label() const {
+  if (const auto known = target()) return known->str();
+  return kind == ImageKind::lto ? "lto_" + arch.compact() : fmt::format("kind-{:#x}_{}", raw_kind, arch.compact());
+}
+
+Targets Container::targets() const {
+  Targets result;
+  for (const Image& image : images) {
+    if (const auto target = image.target()) result.push_back(*target);
+  }
+  std::ranges::sort(result);
+  result.erase(std::ranges::unique(result).begin(), result.end());
+  return result;
+}
+
+bool File::has_device_code() const {
+  return std::ranges::any_of(containers, [&](const Container& container) { return counts(container); });
+}
+
+}  // namespace cuarch::binary

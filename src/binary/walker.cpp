@@ -1,0 +1,190 @@
+#include "binary/walker.h"
+
+#include <fmt/core.h>
+
+#include "binary/decoders.h"
+#include "binary/excerpts.h"
+#include "binary/file_reader.h"
+#include "util/error.h"
+#include "util/glob.h"
+
+namespace cuarch::binary {
+namespace {
+
+// A member of up to this size is unpacked whole, and then read like a file on disk.
+constexpr uint64_t kSmallMember = uint64_t{8} << 20;
+
+bool is_compression(Content kind) { return kind >= Content::gzip; }
+bool is_archive(Content kind) { return kind == Content::tar || kind == Content::zip; }
+
+std::optional<Bytes> whole_of(Reader& content, std::optional<uint64_t> size) {
+  if (!size) {
+    const Bytes bytes = content.peek(kSmallMember + 1);
+    return bytes.size() <= kSmallMember ? std::optional(bytes) : std::nullopt;
+  }
+  if (*size > kSmallMember && content.peek().size() < *size) return std::nullopt;
+  return content.need(*size, "its content");
+}
+
+std::string hint_for(const Damage& damage) {
+  if (dynamic_cast<const OutOfReach*>(&damage) != nullptr) return "unpack the archive, and name the folder";
+  if (dynamic_cast<const LimitExceeded*>(&damage) != nullptr) {
+    return "if you trust it, unpack it yourself and name the files";
+  }
+  return "download or build it again";
+}
+
+std::string tidy(std::string name) {
+  std::ranges::replace(name, '\\', '/');
+  while (name.starts_with("./")) name.erase(0, 2);
+  return name;
+}
+
+}  // namespace
+
+Walker::Place Walker::Place::inside(const std::string& member) const {
+  if (nesting >= kMaxNesting) {
+    throw LimitExceeded(fmt::format("archives are nested more than {} deep, which is the limit", kMaxNesting));
+  }
+  // A `.conda` keeps its files in `pkg-NAME.tar.zst`, which is no part of their paths.
+  const std::string base = path.substr(path.rfind('/') + 1);
+  const bool is_wrapper = (base.starts_with("pkg-") || base.starts_with("info-")) && base.ends_with(".tar.zst");
+  const std::string folder = is_wrapper ? path.substr(0, path.size() - base.size()) : path.empty() ? "" : path + "/";
+  if (member.empty()) return {path, name, budget, threads, nesting + 1, objects};
+  return {folder + member, folder + member, budget, threads, nesting + 1, objects};
+}
+
+std::string Walker::describe(const Place& place) const {
+  return place.path.empty() ? fmt::format("`{}`", package_.path) : fmt::format("`{}` in `{}`", place.path, package_.path);
+}
+
+void Walker::pass_over(const std::string& path, std::string reason) {
+  const std::scoped_lock lock(mutex_);
+  package_.unread.push_back({path, std::move(reason)});
+}
+
+void Walker::add(const Place& place, File file) {
+  file.path = place.name;
+  if (place.objects != nullptr) return place.objects->push_back(std::move(file));
+  const std::scoped_lock lock(mutex_);
+  package_.files.push_back(std::move(file));
+}
+
+// Also notes the name of a Python distribution, from the path of its metadata.
+bool Walker::excluded(const std::string& path) {
+  constexpr std::string_view kMetadata = ".dist-info/METADATA";
+  if (path.ends_with(kMetadata) && path.find('/') == path.rfind('/')) {
+    const std::scoped_lock lock(mutex_);
+    package_.distributions.push_back(path.substr(0, path.size() - kMetadata.size()));
+  }
+  return std::ranges::any_of(options_.exclude, [&](const std::string& pattern) { return path_selected(pattern, path); });
+}
+
+bool Walker::considers(const std::string& path, Bytes start) {
+  return !excluded(path) && (sniff(start, path) != Content::unknown || promises_code(path));
+}
+
+MemberVisitor Walker::members_of(const Place& place) {
+  return [this, &place](const Member& member, Reader& content) {
+    const Place inner = place.inside(tidy(member.name));
+    if (excluded(inner.path)) return;
+    if (member.obstacle.empty()) return visit(inner, content, member.size);
+    if (promises_code(inner.name)) {
+      throw InputError(fmt::format("cannot read {}: {}", describe(inner), member.obstacle), "unpack the archive, and name the folder");
+    }
+    pass_over(inner.path, member.obstacle);
+  };
+}
+
+void Walker::reject(const Place& place, Bytes start) {
+  if (!place.path.empty() && !promises_code(place.name)) return;
+  const Impostor impostor = identify(start);
+  const bool is_botched_download = contains(impostor.description, "LFS") || contains(impostor.description, "HTML");
+  if (place.path.empty() || is_botched_download) {
+    throw InputError(fmt::format("{} {} {}", describe(place), place.path.empty() && place.nesting > 0 ? "unpacks to a file that is" : "is", impostor.description), impostor.hint);
+  }
+  // A ZIP holds a symbolic link as the text of its target.
+  const bool is_link = !start.empty() && start.size() < 256 && start.find_first_of(Bytes("\0\n ", 3)) == Bytes::npos;
+  if (!impostor.harmless && !is_link) pass_over(place.path, "it is " + impostor.description);
+}
+
+void Walker::visit_archive(const Place& place, Content kind, Reader& content, std::optional<Bytes> whole) {
+  if (place.path.empty()) package_.type = Package::Type::archive;
+  if (kind == Content::tar) return read_tar(content, place.budget, members_of(place));
+  if (!whole) return read_zip(content, place.budget, members_of(place));
+  // Only the outermost ZIP is read in parallel, which bounds both threads and memory.
+  read_zip(*whole, place.budget, place.nesting == 0 ? place.threads : 1, members_of(place));
+}
+
+void Walker::visit_static_library(const Place& place, Reader& content, std::optional<uint64_t> size) {
+  std::vector<File> objects;
+  Place collecting = place;
+  collecting.objects = &objects;
+  read_ar(content, place.budget, members_of(collecting));
+  File library{.format = Format::object, .size = size.value_or(content.position())};
+  for (File& object : objects) {
+    library.os = object.os;
+    library.machine = object.machine;
+    for (Container& container : object.containers) {
+      if (container.source.empty()) container.source = object.name();
+      library.containers.push_back(std::move(container));
+    }
+  }
+  add(place, std::move(library));
+}
+
+void Walker::visit_compressed(const Place& place, Content kind, Reader& content) {
+  const Source source = kind == Content::bzip2_or_xz
+                            ? bzip2_or_xz_source(content)
+                            : decoded(kind == Content::gzip ? gzip_decoder(content) : zstd_decoder(content), place.threads > 1);
+  Reader unpacked([&, total = uint64_t{0}]() mutable {
+    constexpr uint64_t kProgressStep = uint64_t{64} << 20;
+    const Bytes chunk = source ? source() : Bytes();
+    if (options_.progress && (total + chunk.size()) / kProgressStep > total / kProgressStep) {
+      options_.progress(fmt::format("unpacked {} of {}", format_bytes(total), place.name));
+    }
+    place.budget.check_stream(total += chunk.size());
+    return chunk;
+  });
+  visit(place.inside(""), unpacked, std::nullopt);
+}
+
+void Walker::dispatch(const Place& place, Content kind, Reader& content, std::optional<uint64_t> size) {
+  if (options_.progress && size.value_or(0) > kSmallMember) {
+    options_.progress(fmt::format("reading {} ({})", place.name, format_bytes(*size)));
+  }
+  if (is_compression(kind)) return visit_compressed(place, kind, content);
+  if (kind == Content::ar) return visit_static_library(place, content, size);
+  const std::optional<Bytes> whole = kind == Content::tar ? std::nullopt : whole_of(content, size);
+  if (is_archive(kind)) return visit_archive(place, kind, content, whole);
+  const FileContext context{options_.depth, *package_.names, place.budget, place.threads};
+  add(place, whole ? read_binary(kind, *whole, context) : read_binary(kind, content, context));
+}
+
+void Walker::visit(const Place& place, Reader& content, std::optional<uint64_t> size) {
+  Content kind = Content::unknown;
+  try {
+    const Bytes start = content.peek(kSniffBytes).substr(0, kSniffBytes);
+    kind = sniff(start, place.name);
+    if (kind == Content::unknown) reject(place, start);
+    if (kind != Content::unknown) dispatch(place, kind, content, size);
+    // Checksums are verified at the end.
+    if (promises_code(place.name) || (kind != Content::unknown && !is_compression(kind))) content.drain();
+  } catch (const Damage& damage) {
+    // Packages carry compressed data files, some of them broken on purpose for their tests.
+    const bool is_data = !place.path.empty() && !promises_code(place.name) &&
+                         (is_compression(kind) || kind == Content::zip || (kind == Content::unknown && !size));
+    if (!is_data || dynamic_cast<const LimitExceeded*>(&damage) != nullptr) {
+      throw InputError(fmt::format("cannot read {}: {}", describe(place), damage.what()), hint_for(damage));
+    }
+    pass_over(place.path, damage.what());
+  }
+}
+
+void Walker::read(const std::string& path, Bytes bytes, unsigned threads) {
+  Budget budget(bytes.size());
+  Reader content(bytes);
+  visit({path, path.empty() ? package_.path : path, budget, threads}, content, bytes.size());
+}
+
+}  // namespace cuarch::binary

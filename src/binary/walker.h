@@ -1,0 +1,51 @@
+#pragma once
+
+#include <mutex>
+
+#include "binary/archive.h"
+#include "binary/package.h"
+#include "binary/sniff.h"
+
+namespace cuarch::binary {
+
+// Descends through archives and compression to the binaries, and adds those to a package. Its functions
+// may be called from several threads, and throw InputError.
+class Walker {
+ public:
+  Walker(Package& package, const ReadOptions& options) : package_(package), options_(options) {}
+
+  // A whole file. `path` is its place in the package, and empty if the file is the package.
+  void read(const std::string& path, Bytes bytes, unsigned threads);
+  // Whether a file with this start needs read() at all.
+  bool considers(const std::string& path, Bytes start);
+  void pass_over(const std::string& path, std::string reason);
+
+ private:
+  struct Place {
+    std::string path;
+    std::string name;  // the same, but that of the package itself at the top
+    Budget& budget;
+    unsigned threads = 1;
+    int nesting = 0;
+    std::vector<File>* objects = nullptr;  // within a static library: where its files go
+
+    Place inside(const std::string& member) const;
+  };
+
+  void visit(const Place& place, Reader& content, std::optional<uint64_t> size);
+  void dispatch(const Place& place, Content kind, Reader& content, std::optional<uint64_t> size);
+  void visit_archive(const Place& place, Content kind, Reader& content, std::optional<Bytes> whole);
+  void visit_static_library(const Place& place, Reader& content, std::optional<uint64_t> size);
+  void visit_compressed(const Place& place, Content kind, Reader& content);
+  void reject(const Place& place, Bytes start);
+  MemberVisitor members_of(const Place& place);
+  bool excluded(const std::string& path);
+  void add(const Place& place, File file);
+  std::string describe(const Place& place) const;
+
+  Package& package_;
+  const ReadOptions& options_;
+  std::mutex mutex_;
+};
+
+}  // namespace cuarch::binary
