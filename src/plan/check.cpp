@@ -155,9 +155,10 @@ void check_ptx(const Plan& plan, Allowances& allowances, Findings& findings) {
   for (const auto& [names, gpus] : reached) {
     findings.push_back(
         {Code::ptx_only, Severity::warning,
-         fmt::format("`{}` reaches {} only through PTX in {}: that takes {}{}", plan.label(),
-                     plan.facts().describe(gpus), join_names(names), takes,
-                     driver && floor && floor < driver ? ", where cubins take " + floor->str() : ""),
+         fmt::format(
+             "`{}` reaches {} only through PTX in {}: that PTX takes {}{}", plan.label(),
+             plan.facts().describe(gpus), join_names(names), takes,
+             driver && floor && (*floor)[0] < (*driver)[0] ? ", where cubins take " + floor->str() : ""),
          "the driver compiles PTX at first use: build cubins for these GPUs, or accept it with `ptx-only` in "
          "`[check] allow`",
          names.size() == 1 ? plan.manifest->groups[plan.manifest->group_index(names[0])].where

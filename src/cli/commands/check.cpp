@@ -57,6 +57,10 @@ CheckResult check(const Args& args, const Manifest& manifest) {
                         "run `cuarch lock`, and commit the result"});
   }
 
+  append(findings, check_release(manifest, result.plans));
+  if (const auto ref = args.value("--since"))
+    result.affected = affected_variants(manifest, result.plans, *ref);
+
   if (args.has("--compile")) result.compiled = compile_plans(result.plans, compile_options(args));
   for (size_t i = 0; i < result.compiled.size(); ++i) {
     append(findings, result.compiled[i].findings);
