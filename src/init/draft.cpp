@@ -14,6 +14,7 @@ namespace {
 
 constexpr size_t kLineWidth = 100;
 constexpr size_t kPathsShown = 5;
+constexpr int kFewestForPrefix = 4;
 
 constexpr std::string_view kExampleGroup = R"(
 # Sources that are written for particular GPUs get a group of their own, and an `exclude` above:
@@ -33,17 +34,37 @@ std::string literal_pattern(std::string_view path) {
   return pattern;
 }
 
+// The shortest start of a source's path, up to a `/`, `-` or `_` of its name, that only `sources` have.
+std::optional<std::string> own_prefix(const std::string& source, const Strings& sources,
+                                      const Strings& siblings) {
+  const size_t name = source.size() - fs::path(source).filename().string().size();
+  for (size_t end = name; end < source.size(); ++end) {
+    if (end > name && source[end - 1] != '-' && source[end - 1] != '_') continue;
+    const std::string prefix = source.substr(0, end);
+    const auto first = std::ranges::lower_bound(siblings, prefix);
+    const auto last = std::partition_point(first, siblings.end(),
+                                           [&](const auto& path) { return path.starts_with(prefix); });
+    const auto is_own = [&](const std::string& path) { return std::ranges::binary_search(sources, path); };
+    if (last - first >= (end == name ? 2 : kFewestForPrefix) && std::all_of(first, last, is_own))
+      return prefix;
+  }
+  return std::nullopt;
+}
+
 Strings patterns_for(const fs::path& root, const Strings& sources) {
-  std::map<fs::path, Strings> by_folder;
-  for (const std::string& source : sources) by_folder[fs::path(source).parent_path()].push_back(source);
+  std::map<fs::path, Strings> listings;
   Strings patterns;
-  for (const auto& [folder, files] : by_folder) {
-    const std::string all = (fs::path(literal_pattern(folder.string())) / "*.cu").string();
-    if (files.size() > 1 && expand_glob(root, all) == files) {
-      patterns.push_back(all);
-    } else {
-      std::ranges::transform(files, std::back_inserter(patterns), literal_pattern);
-    }
+  std::optional<std::string> prefix;
+  for (const std::string& source : sources) {
+    const fs::path folder = fs::path(source).parent_path();
+    if (!listings.contains(folder))
+      listings[folder] = expand_glob(root, (fs::path(literal_pattern(folder.string())) / "*.cu").string());
+    const Strings& siblings = listings[folder];
+    const bool is_listed = std::ranges::binary_search(siblings, source);
+    if (is_listed && prefix && path_matches(literal_pattern(*prefix) + "*.cu", source)) continue;
+    prefix = is_listed ? own_prefix(source, sources, siblings) : std::nullopt;
+    const std::string pattern = prefix ? literal_pattern(*prefix) + "*.cu" : literal_pattern(source);
+    if (std::ranges::find(patterns, pattern) == patterns.end()) patterns.push_back(pattern);
   }
   return patterns;
 }

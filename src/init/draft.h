@@ -32,7 +32,7 @@ struct Draft {
   std::string free_name(std::string_view wish) const;
 };
 
-// The text of cuarch.toml. A folder whose .cu files are all in one group becomes one pattern.
+// The text of cuarch.toml. Sources become patterns wherever one matches nothing else.
 std::string to_toml(const Draft& draft);
 
 // The first few paths and the number of the rest, for a message.

@@ -25,7 +25,7 @@ Targets without(const Targets& all, const Targets& some) {
   return rest;
 }
 
-// A source's own name, or the folder that several share, or their newest target.
+// A source's own name, or the folder that several share, or their oldest target.
 std::string name_wish(const SourceSet& set, bool follows_request) {
   if (set.targets.empty()) return "had_no_target";
   if (follows_request) return set.module.empty() ? "core" : set.module + "_core";
@@ -36,8 +36,8 @@ std::string name_wish(const SourceSet& set, bool follows_request) {
   for (auto a = first.begin(), b = last.begin(); a != first.end() && b != last.end() && *a == *b; ++a, ++b) {
     shared = a->string();
   }
-  const std::string newest = "sm" + set.targets.back().arch().compact();
-  return shared.empty() || shared == ".." ? newest : shared + "_" + newest;
+  const std::string oldest = "sm" + set.targets.front().arch().compact();
+  return shared.empty() || shared == ".." ? oldest : shared + "_" + oldest;
 }
 
 // A draft for one request, and what the planner makes of it.

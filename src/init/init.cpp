@@ -12,7 +12,9 @@
 #include "plan/manifest.h"
 #include "plan/nvcc.h"
 #include "util/error.h"
+#include "util/glob.h"
 #include "util/process.h"
+#include "util/quote.h"
 
 namespace cuarch {
 namespace {
@@ -35,7 +37,7 @@ std::optional<fs::path> database_of(const fs::path& input, bool tree_only) {
   }
   if (found.empty() && !tree_only && fs::exists(input / "CMakeCache.txt")) {
     throw InputError(
-        fmt::format("the build in {} has no compile_commands.json", display_path(input)),
+        fmt::format("the build in `{}` has no compile_commands.json", display_path(input)),
         fmt::format("write it with `cmake -DCMAKE_EXPORT_COMPILE_COMMANDS=ON {}`", display_path(input)));
   }
   return found.empty() ? std::nullopt : std::optional(found.front());
@@ -81,6 +83,25 @@ void note_uncompiled(Draft& draft) {
                             "add a group for any that only other GPUs, toolkits or options need"});
 }
 
+// A build knows each source's targets, so it is the better start.
+void note_unused_build(Draft& draft, const fs::path& folder) {
+  const std::pair<const char*, const char*> kinds[] = {
+      {"*build*/CMakeCache.txt", "cmake -DCMAKE_EXPORT_COMPILE_COMMANDS=ON {}"},
+      {"build/temp*/build.ninja", "ninja -C {} -t compdb > compile_commands.json"}};
+  for (const auto& [pattern, command] : kinds) {
+    const Strings found = expand_glob(folder, pattern);
+    if (found.empty()) continue;
+    const std::string build = display_path((folder / found.front()).parent_path());
+    draft.findings.push_back(
+        {Code::not_reproduced, Severity::note,
+         fmt::format("the targets of the build in `{}` were not read, since it has no compile_commands.json",
+                     build),
+         fmt::format("to start from those, remove this manifest, run `{}`, and `cuarch init` again",
+                     replace_all(command, "{}", shell_quote(build)))});
+    return;
+  }
+}
+
 }  // namespace
 
 void require_no_manifest(const fs::path& path) {
@@ -106,6 +127,7 @@ Draft draft_manifest(const InitOptions& options) {
   const std::optional<fs::path> database = database_of(input, options.tree_only);
   if (!database) {
     draft_from_tree(draft, input);
+    if (!options.tree_only) note_unused_build(draft, input);
     if (const auto nvcc = draft.cuda ? std::nullopt : locate_nvcc()) {
       draft.cuda = version_of(nvcc->path, nvcc->source, facts);
     }

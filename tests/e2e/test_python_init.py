@@ -166,3 +166,20 @@ def test_a_manifest_is_never_overwritten(tmp_path, name, text):
 def test_bad_input_writes_nothing(tmp_path, files, cause):
     assert cause in cuarch("init", cwd=write(tmp_path, files), status=2).stderr
     assert not (tmp_path / "cuarch.toml").exists()
+
+
+def test_a_family_of_names_becomes_a_pattern(tmp_path):
+    wanted = {
+        f"{kind}_k{n}.cu": target for kind, target in [("a", "sm_80"), ("b", "sm_90")] for n in range(4)
+    }
+    write(
+        project(tmp_path, {source: gencode(target) for source, target in wanted.items()}), {"b_other.cu": ""}
+    )
+    text = cuarch("init", "--stdout", cwd=tmp_path).stdout
+    assert 'sources = ["a_*.cu"]' in text
+    assert 'sources = ["b_k0.cu", "b_k1.cu", "b_k2.cu", "b_k3.cu"]' in text
+
+
+def test_a_build_that_was_not_read_is_mentioned(tmp_path):
+    write(tmp_path, {"a.cu": "", "build/temp.linux/build.ninja": ""})
+    assert "ninja -C build/temp.linux -t compdb" in cuarch("init", "--cuda", "12.8", cwd=tmp_path).stderr
