@@ -26,5 +26,6 @@ def torch_environment(release):
     return {
         "PATH": ENVS / release / "bin",
         "CUDA_HOME": ENVS / release / "cuda",
+        "CUDACXX": ENVS / release / "cuda/bin/nvcc",
         "PYTHONPATH": ROOT / "python",
     }
