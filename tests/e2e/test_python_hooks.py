@@ -1,0 +1,77 @@
+"""The pre-commit hook, the GitHub Action's steps and the documented cibuildwheel line."""
+
+import re
+import shutil
+import sys
+import zipfile
+
+import pytest
+import tomllib
+import yaml
+from docs_reader import blocks
+from support import CASES, ROOT, run, write
+
+OLD = CASES / "fatbins/cu128-sm_80+sm_89.fatbin"
+NEW = CASES / "fatbins/cu128-sm_90.fatbin"
+
+
+def commit(folder):
+    run("git", "init", "-q", cwd=folder)
+    run("git", "add", ".", cwd=folder)
+    run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-qmtest", cwd=folder)
+
+
+def test_pre_commit_stops_a_lost_gpu(tmp_path):
+    hooks = write(
+        tmp_path / "hooks", {".pre-commit-hooks.yaml": (ROOT / ".pre-commit-hooks.yaml").read_text()}
+    )
+    commit(hooks)
+    project = shutil.copytree(ROOT / "examples/extension", tmp_path / "project")
+    run("cuarch", "lock", cwd=project)
+    commit(project)
+    command = (sys.executable, "-m", "pre_commit", "try-repo", hooks, "cuarch-check")
+    assert "Passed" in run(*command, cwd=project).stdout
+    manifest = project / "cuarch.toml"
+    manifest.write_text(manifest.read_text().replace('"7.5 8.0 9.0+PTX"', '"8.0 9.0+PTX"'))
+    run("git", "add", ".", cwd=project)
+    assert "7.5" in run(*command, cwd=project, status=1).stdout
+
+
+def run_action(folder, **given):
+    """Runs the steps of action.yml as a runner would. Returns the exit status and the job summary."""
+    action = yaml.safe_load((ROOT / "action.yml").read_text())
+    inputs = {name: given.get(name, spec.get("default", "")) for name, spec in action["inputs"].items()}
+    runner = {"GITHUB_ACTION_PATH": ROOT, "GITHUB_STEP_SUMMARY": folder / "summary", "RUNNER_TEMP": folder}
+    for step in action["runs"]["steps"]:
+        assert "${{" not in step["run"], "an input would be read as shell code"
+        env = {
+            key: inputs[re.fullmatch(r"\${{ inputs\.(\w+) }}", text)[1]] for key, text in step["env"].items()
+        }
+        done = run("bash", "-eo", "pipefail", "-c", step["run"], cwd=folder, env=runner | env, status=None)
+    return done.returncode, (folder / "summary").read_text()
+
+
+def test_the_action_posts_an_audit(tmp_path):
+    shutil.copy(OLD, tmp_path / "a b.fatbin")
+    status, summary = run_action(tmp_path, path=" *.fatbin\r\n", gpus="8.0, RTX 4090", driver="535.104.05")
+    assert status == 0 and "a b.fatbin" in summary and "sm_89" in summary.replace("\\", "")
+
+
+def test_the_action_posts_the_diff_even_after_a_failed_audit(tmp_path):
+    status, summary = run_action(tmp_path, path=NEW, baseline=OLD, gpus="A100")
+    assert status == 1 and "no-kernel-image" in summary and "coverage-lost" in summary
+
+
+def test_the_action_reports_a_missing_file(tmp_path):
+    status, summary = run_action(tmp_path, path="dist/*.whl")
+    assert status == 2 and "dist/*.whl" in summary
+
+
+@pytest.mark.parametrize(("fatbin", "status"), [("cu128-compute_75+compute_89.fatbin", 0), (NEW.name, 1)])
+def test_the_cibuildwheel_line(tmp_path, fatbin, status):
+    (block,) = [b for b in blocks((ROOT / "docs/hooks.md").read_text()) if "audit-command" in b.text]
+    command = tomllib.loads(block.text)["tool"]["cibuildwheel"]["linux"]["audit-command"]
+    wheel = tmp_path / "p-1.0-cp312-cp312-manylinux_2_28_x86_64.whl"
+    with zipfile.ZipFile(wheel, "w") as archive:
+        archive.write(CASES / "fatbins" / fatbin, "p/kernels.fatbin")
+    assert "8.0" in run("sh", "-c", command.replace("{wheel}", str(wheel)), status=status).stdout
