@@ -1,0 +1,24 @@
+# What only the Python wheel needs. pyproject.toml sends the usual installation to the wheel's data folder,
+# which pip unpacks under the environment's prefix, so bin/cuarch and share/cmake/cuarch lie as they always do.
+if(NOT SKBUILD)
+  return()
+endif()
+
+# scikit-build-core looks for the package inside the Python one, whose config file leads to the real one.
+install(FILES "${PROJECT_BINARY_DIR}/share/cmake/cuarch/cuarchConfigVersion.cmake"
+        DESTINATION "${SKBUILD_PLATLIB_DIR}/cuarch/cmake")
+
+# scripts/wheel sets these two, for a wheel that runs on other machines.
+set(CUARCH_LICENSES "" CACHE PATH "A folder with the licences of the libraries that are linked in")
+if(CUARCH_STATIC_LIBS)
+  # conda-forge has fmt only as a shared library, or as headers.
+  foreach(property LINK_LIBRARIES INTERFACE_LINK_LIBRARIES)
+    get_target_property(libraries cuarch_core ${property})
+    list(TRANSFORM libraries REPLACE "^fmt::fmt$" fmt::fmt-header-only)
+    set_property(TARGET cuarch_core PROPERTY ${property} ${libraries})
+  endforeach()
+  target_link_options(cuarch PRIVATE -static-libstdc++ -static-libgcc LINKER:--gc-sections,--as-needed)
+endif()
+if(CUARCH_LICENSES)
+  install(DIRECTORY "${CUARCH_LICENSES}/" DESTINATION "${SKBUILD_METADATA_DIR}/licenses/third-party")
+endif()
