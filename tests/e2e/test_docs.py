@@ -42,7 +42,8 @@ def provide(need, folder):
             (folder / "corpus").symlink_to(corpus)
         return {} if corpus.is_dir() else None
     if need == "torch":
-        return torch_environment("2.11")
+        variables = torch_environment("2.11")
+        return variables and {name: value for name, value in variables.items() if name != "PYTHONPATH"}
     assert need == "gpu", f"unknown need: {need}"
     return {} if shutil.which("nvidia-smi") else None
 
@@ -74,7 +75,9 @@ def transcript(text, folder):
             script += block_script(block, [pair for each in provided.values() for pair in each.items()])
             steps += [(block, step) for step in block.steps()]
     (folder.parent / "page.sh").write_text("\n".join(script) + "\n")
-    output = run("bash", folder.parent / "page.sh", cwd=folder, status=None).stdout
+    output = run(
+        "bash", folder.parent / "page.sh", cwd=folder, env={"PYTHONPATH": ROOT / "python"}, status=None
+    ).stdout
     results = re.findall(rf"(?s)(.*?)\n{END} (\d+)\n", output)
     assert len(results) == len(steps), f"the page's shell stopped early:\n{output}"
     return [
