@@ -8,16 +8,31 @@ endif()
 install(FILES "${PROJECT_BINARY_DIR}/share/cmake/cuarch/cuarchConfigVersion.cmake"
         DESTINATION "${SKBUILD_PLATLIB_DIR}/cuarch/cmake")
 
+# An install compiles everything once, and most sources begin with these.
+set(headers <algorithm> <chrono> <filesystem> <functional> <map> <optional> <set> <span> <vector> <fmt/core.h>)
+target_precompile_headers(cuarch_core PRIVATE ${headers})
+target_precompile_headers(cuarch_cli PRIVATE ${headers} <nlohmann/json.hpp>)
+
 # scripts/wheel sets these two, for a wheel that runs on other machines.
 set(CUARCH_LICENSES "" CACHE PATH "A folder with the licences of the libraries that are linked in")
 if(CUARCH_STATIC_LIBS)
-  # conda-forge has fmt only as a shared library, or as headers.
+  # conda-forge has fmt only as a shared library. Its header-only form would be compiled again in every
+  # source, which doubles the build, so it is compiled once here.
+  file(CONFIGURE OUTPUT generated/fmt.cpp CONTENT [[
+    #include <fmt/format-inl.h>
+    template auto fmt::detail::decimal_point_impl<char>(locale_ref) -> char;
+    template auto fmt::detail::thousands_sep_impl<char>(locale_ref) -> thousands_sep_result<char>;
+  ]])
+  add_library(cuarch_fmt STATIC "${PROJECT_BINARY_DIR}/generated/fmt.cpp")
+  target_include_directories(cuarch_fmt SYSTEM PUBLIC $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
   foreach(property LINK_LIBRARIES INTERFACE_LINK_LIBRARIES)
     get_target_property(libraries cuarch_core ${property})
-    list(TRANSFORM libraries REPLACE "^fmt::fmt$" fmt::fmt-header-only)
+    list(TRANSFORM libraries REPLACE "^fmt::fmt$" cuarch_fmt)
     set_property(TARGET cuarch_core PROPERTY ${property} ${libraries})
   endforeach()
   target_link_options(cuarch PRIVATE -static-libstdc++ -static-libgcc LINKER:--gc-sections,--as-needed)
+  # Its compiler writes its own folder into every program as a place to look for libraries.
+  install(CODE [[file(RPATH_REMOVE FILE "${CMAKE_INSTALL_PREFIX}/bin/cuarch")]])
 endif()
 if(CUARCH_LICENSES)
   install(DIRECTORY "${CUARCH_LICENSES}/" DESTINATION "${SKBUILD_METADATA_DIR}/licenses/third-party")

@@ -26,12 +26,10 @@ def flags(**values: StrPath | bool | None) -> list[str]:
     return words
 
 
-def _each(values: str | Iterable[str]) -> list[str]:
-    return [str(value) for value in values] if _is_many(values) else [str(values)]
-
-
-def _is_many(values: object) -> bool:
-    return isinstance(values, Iterable) and not isinstance(values, str)
+def _each(values: StrPath | Iterable[StrPath]) -> list[str]:
+    if isinstance(values, Iterable) and not isinstance(values, str):
+        return [str(value) for value in values]
+    return [str(values)]
 
 
 def plan(
@@ -54,7 +52,7 @@ def plan(
 
 
 def audit(
-    *paths: StrPath,
+    *paths: StrPath | Iterable[StrPath],
     gpus: str | Iterable[str] = (),
     driver: str | None = None,
     kernels: bool = False,
@@ -65,7 +63,7 @@ def audit(
     """Which GPUs and drivers the files run on. A GPU that is not served makes `ok` false."""
     words = flags(driver=driver, kernels=kernels, strict=strict, manifest=manifest, variant=variant)
     words += [f"--gpu={gpu}" for gpu in _each(gpus or ())]
-    names = [f"./{path}" if str(path).startswith("-") else str(path) for path in paths]
+    names = [f"./{name}" if name.startswith("-") else name for path in paths for name in _each(path)]
     return read_audit(run("audit", words + names))
 
 

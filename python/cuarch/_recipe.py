@@ -49,7 +49,7 @@ class Recipe:
 
 
 def spelled(source: StrPath) -> str:
-    """Relative if it is under the current folder. With `..`, its object would land outside the build folder."""
+    """Relative if it is under the current folder. With `..`, its object would leave the build folder."""
     relative = os.path.relpath(source)
     return os.path.abspath(source) if relative.startswith(os.pardir + os.sep) else relative
 

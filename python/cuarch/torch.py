@@ -65,6 +65,7 @@ class BuildExtension(cpp_extension.BuildExtension):  # type: ignore[misc]
     """PyTorch's `BuildExtension`, which also builds the extensions of `cuarch.torch.CUDAExtension`."""
 
     extensions: list[Any]
+    build_temp: str
 
     def finalize_options(self) -> None:
         super().finalize_options()
@@ -105,7 +106,7 @@ class BuildExtension(cpp_extension.BuildExtension):  # type: ignore[misc]
 
     def _folder(self, ext: Any) -> str:
         """One for each extension: a source in two of them has two sets of flags, and needs two objects."""
-        return os.path.abspath(os.path.join(self.build_temp, ext.name))
+        return os.path.abspath(os.path.join(self.build_temp, str(ext.name)))
 
     def _planned(self, declared: Any) -> Any:
         given = declared.extra_compile_args

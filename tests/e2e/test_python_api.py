@@ -50,7 +50,7 @@ def test_audit(tmp_path):
     assert audit.ok and audit.targets == audit.files[0].targets == {"sm_90": 1} and audit.kernel_images == 1
     assert audit.gpus["9.0"].loads == ("sm_90",) and audit.gpus["9.0"].containers.cubin == 1
 
-    audit = cuarch.audit(HOPPER, gpus=["RTX 4090", "9.0"])
+    audit = cuarch.audit([HOPPER], gpus=["RTX 4090", "9.0"])
     assert not audit.ok and audit.gpus["8.9"].loads == ()
     with pytest.raises(cuarch.Error) as raised:
         audit.raise_on_error()

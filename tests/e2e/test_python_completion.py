@@ -18,7 +18,8 @@ printf '%s\\n' "${COMPREPLY[@]}"
 ZSH = r"""zmodload zsh/zpty
 zpty shell zsh -f -i
 zpty -w shell 'PS1=; autoload -U compinit; compinit -u -D; eval "$(cuarch completion zsh)"'
-zpty -w shell 'show() { print -r -- "<${BUFFER}>DONE"; BUFFER=; }; zle -N show; bindkey "^T" show; echo RE""ADY'
+zpty -w shell 'show() { print -r -- "<${BUFFER}>DONE"; BUFFER=; }'
+zpty -w shell 'zle -N show; bindkey "^T" show; echo RE""ADY'
 zpty -r shell line '*READY*'
 zpty -w -n shell "$1"$'\t\C-t'
 zpty -r shell line '*>DONE*'

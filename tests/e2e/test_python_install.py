@@ -37,7 +37,8 @@ def only(*folders):
 
 
 def use(folder, bin_folder, cmake_flags=""):
-    script = f"cuarch plan && cmake -GNinja -Bb {cmake_flags} && cmake --build b && cuarch audit b/libk.so --gpu A100"
+    script = f"cuarch plan && cmake -GNinja -Bb {cmake_flags} && cmake --build b"
+    script += " && cuarch audit b/libk.so --gpu A100"
     assert (bin_folder / "cuarch").read_bytes()[:4] == b"\x7fELF"
     output = run("sh", "-c", script, cwd=write(folder / "project", PROJECT), env=only(bin_folder)).stdout
     assert "sm_80" in output.rpartition("Linking")[2]

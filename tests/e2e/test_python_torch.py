@@ -48,7 +48,8 @@ SOURCES = {
     },
 }
 EXTENSIONS = """[
-    CUDAExtension("p._a", ["csrc/host.cpp", "csrc/hopper.cu", "csrc/unlisted.cu"], groups={"made": ["csrc/made.cu"]}),
+    CUDAExtension("p._a", ["csrc/host.cpp", "csrc/hopper.cu", "csrc/unlisted.cu"],
+                  groups={"made": ["csrc/made.cu"]}),
     CUDAExtension("p._b", extra_compile_args=["-O1"]),
 ]"""
 
@@ -65,7 +66,8 @@ class Torch:
 
     def project(self, extensions=EXTENSIONS, command="BuildExtension"):
         script = (
-            "from cuarch.torch import *\nfrom setuptools import setup\nfrom torch.utils import cpp_extension\n"
+            "from cuarch.torch import *\nfrom setuptools import setup\n"
+            "from torch.utils import cpp_extension\n"
             f"setup(name='p', packages=[], ext_modules={extensions}, cmdclass={{'build_ext': {command}}})\n"
         )
         write(self.folder, SOURCES | {"setup.py": script})
