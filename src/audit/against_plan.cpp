@@ -21,7 +21,9 @@ bool is_module(const File& file, const std::string& module) {
   const size_t dot = module.find_last_of("./");
   const std::string last = module.substr(dot + 1);
   const std::string whole_stem = name.substr(0, name.find('.'));
-  if (module.empty() || (stem != last && stem != "lib" + last && whole_stem != last && whole_stem != "lib" + last)) return false;
+  if (module.empty() ||
+      (stem != last && stem != "lib" + last && whole_stem != last && whole_stem != "lib" + last))
+    return false;
   if (dot == std::string::npos) return true;
   const std::string folder = replace_all(module.substr(0, dot), ".", "/") + "/";
   return !contains(file.path, "/") || file.path.ends_with(folder + name);
@@ -33,7 +35,8 @@ bool leaves_containers(const GroupPlan& group) {
     const std::string ending = fs::path(pattern->value).extension().string();
     return ending == ".cpp" || ending == ".cc" || ending == ".cxx" || ending == ".c";
   };
-  return group.built() && !group.group->jit && (group.sources.empty() || !std::ranges::all_of(group.sources, is_host));
+  return group.built() && !group.group->jit &&
+         (group.sources.empty() || !std::ranges::all_of(group.sources, is_host));
 }
 
 class Matcher {
@@ -49,11 +52,15 @@ class Matcher {
   void add(const Package& package, const std::optional<std::string>& forced) {
     std::map<std::string, Files> pooled;
     for (const File& file : package.files) {
-      const auto named = std::ranges::find_if(modules_, [&](const auto& entry) { return is_module(file, entry.first); });
+      const auto named =
+          std::ranges::find_if(modules_, [&](const auto& entry) { return is_module(file, entry.first); });
       if (!forced && named != modules_.end()) {
         check(named->first, {&file}, file.name());
       } else if (!file.containers.empty() || package.type == Package::Type::file) {
-        pooled[forced.value_or(modules_.size() == 1 && package.type == Package::Type::file ? modules_.begin()->first : "")].push_back(&file);
+        pooled[forced.value_or(modules_.size() == 1 && package.type == Package::Type::file
+                                   ? modules_.begin()->first
+                                   : "")]
+            .push_back(&file);
       }
     }
     for (auto& [module, files] : pooled) {
@@ -67,20 +74,29 @@ class Matcher {
   }
 
   Findings finish() {
-    for (const auto& [module, files] : loose_) check(module, files, files.front()->path + (files.size() > 1 ? ", ..." : ""));
+    for (const auto& [module, files] : loose_)
+      check(module, files, files.front()->path + (files.size() > 1 ? ", ..." : ""));
     for (const auto& [module, groups] : modules_) {
       if (groups.empty() || seen_.contains(module)) continue;
       Strings names;
       for (const GroupPlan* group : groups) names.push_back(group->group->name);
       const std::string what = module.empty() ? "the default module" : "the module `" + module + "`";
       if (!has_whole_build_) {
-        findings_.push_back({Code::not_checked, Severity::note, fmt::format("{} ({}) is not among the files given", what, join_names(names)),
+        findings_.push_back({Code::not_checked, Severity::note,
+                             fmt::format("{} ({}) is not among the files given", what, join_names(names)),
                              "name its file too, or the whole wheel or folder"});
         continue;
       }
-      findings_.push_back({Code::missing_group, Severity::error, fmt::format("{} is missing, and with it {}", what, join_names(names)),
-                           module.empty() ? "check that the build links these groups" : fmt::format("no binary is named like `{0}.so` or `lib{0}.so`; if it has another name, give that file with `--module {0}`", module),
-                           groups.front()->group->where, {.group = names.front()}});
+      findings_.push_back({Code::missing_group,
+                           Severity::error,
+                           fmt::format("{} is missing, and with it {}", what, join_names(names)),
+                           module.empty()
+                               ? "check that the build links these groups"
+                               : fmt::format("no binary is named like `{0}.so` or `lib{0}.so`; if it has "
+                                             "another name, give that file with `--module {0}`",
+                                             module),
+                           groups.front()->group->where,
+                           {.group = names.front()}});
     }
     return std::move(findings_);
   }
@@ -90,7 +106,8 @@ class Matcher {
     seen_.insert(module);
     const auto found = modules_.find(module);
     if (found == modules_.end()) {
-      findings_.push_back({Code::not_checked, Severity::note, fmt::format("`{}` has GPU code of no module of the manifest", name),
+      findings_.push_back({Code::not_checked, Severity::note,
+                           fmt::format("`{}` has GPU code of no module of the manifest", name),
                            "a module is found by its file's name; `--module NAME` says which one a file is"});
       return;
     }
@@ -114,20 +131,25 @@ Findings check_toolkit(const Plan& plan, const Package& package) {
     }
   }
   if (plan.variant == nullptr || toolkits.empty() || toolkits.contains(plan.variant->cuda)) return {};
-  return {{Code::toolkit_mismatch, toolkits.rbegin()->major == plan.variant->cuda.major ? Severity::warning : Severity::error,
-           fmt::format("`{}` was built with CUDA {}, and the variant `{}` is for {}", package.path, join_and(strs(toolkits)),
-                       plan.variant->name, plan.variant->cuda.str()),
-           "name the variant that it was built as, or build it with that variant's toolkit", plan.variant->where}};
+  return {{Code::toolkit_mismatch,
+           toolkits.rbegin()->major == plan.variant->cuda.major ? Severity::warning : Severity::error,
+           fmt::format("`{}` was built with CUDA {}, and the variant `{}` is for {}", package.path,
+                       join_and(strs(toolkits)), plan.variant->name, plan.variant->cuda.str()),
+           "name the variant that it was built as, or build it with that variant's toolkit",
+           plan.variant->where}};
 }
 
 }  // namespace
 
 binary::Depth depth_for(const Plan& plan) {
-  const auto has_symbols = [](const GroupPlan& group) { return group.built() && !group.group->symbols.empty(); };
+  const auto has_symbols = [](const GroupPlan& group) {
+    return group.built() && !group.group->symbols.empty();
+  };
   return std::ranges::any_of(plan.groups, has_symbols) ? binary::Depth::kernels : binary::Depth::headers;
 }
 
-Findings hold_against(const Plan& plan, std::span<const Package> packages, const std::optional<std::string>& module) {
+Findings hold_against(const Plan& plan, std::span<const Package> packages,
+                      const std::optional<std::string>& module) {
   if (module) groups_of(plan, *module);  // refuses an unknown name
   Matcher matcher(plan);
   Findings findings;

@@ -19,8 +19,9 @@ std::string Floor::reason() const {
 
 std::optional<bool> Floor::met_by(const Driver& installed) const {
   if (!beyond_facts) return installed.meets(driver, os);
-  const bool may_be_newer = installed.version() ? (*installed.version())[0] > driver[0]
-                                                : installed.cuda(os) > cuda || (cause != Cause::ptx && installed.cuda(os) == cuda);
+  const bool may_be_newer =
+      installed.version() ? (*installed.version())[0] > driver[0]
+                          : installed.cuda(os) > cuda || (cause != Cause::ptx && installed.cuda(os) == cuda);
   return may_be_newer ? std::nullopt : std::optional(false);
 }
 
@@ -38,11 +39,13 @@ Verdict verdict(const Facts& facts, const binary::File& file, Gpu gpu, const std
   return Coverage(facts, {&file}, driver).of_all(gpu);
 }
 
-Verdict verdict(const Facts& facts, const binary::Package& package, Gpu gpu, const std::optional<Driver>& driver) {
+Verdict verdict(const Facts& facts, const binary::Package& package, Gpu gpu,
+                const std::optional<Driver>& driver) {
   return coverage_of(facts, {&package, 1}, driver).of_all(gpu);
 }
 
-Verdict verdict(const Facts& facts, std::span<const binary::File* const> files, Gpu gpu, const std::optional<Driver>& driver) {
+Verdict verdict(const Facts& facts, std::span<const binary::File* const> files, Gpu gpu,
+                const std::optional<Driver>& driver) {
   return Coverage(facts, {files.begin(), files.end()}, driver).of_all(gpu);
 }
 

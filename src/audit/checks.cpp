@@ -20,7 +20,8 @@ std::string short_name(const binary::File& file, const Files& among) {
 std::string Inquiry::name() const { return "`" + package.path + "`"; }
 
 std::string Inquiry::name(const binary::File& file) const {
-  return package.type == binary::Package::Type::file ? name() : "`" + short_name(file, coverage.files()) + "`";
+  return package.type == binary::Package::Type::file ? name()
+                                                     : "`" + short_name(file, coverage.files()) + "`";
 }
 
 std::string some_of(const Strings& parts, size_t most) {
@@ -39,7 +40,8 @@ std::string examples_of(const std::vector<const binary::Container*>& containers)
   for (const binary::Container* container : containers) {
     const std::string source(trim(container->source.substr(container->source.find_last_of("/\\") + 1)));
     const std::string& name = container->example.empty() ? source : container->example;
-    if (!name.empty()) names.push_back("`" + (name.size() > kLongest ? name.substr(0, kLongest) + "..." : name) + "`");
+    if (!name.empty())
+      names.push_back("`" + (name.size() > kLongest ? name.substr(0, kLongest) + "..." : name) + "`");
   }
   return names.empty() ? "" : " (with " + some_of(names) + ")";
 }
@@ -50,21 +52,23 @@ Findings check_size(const Inquiry& inquiry) {
   // Code reaches its data with signed 32-bit offsets, across everything that the linker puts between them.
   constexpr uint64_t kLinkLimit = uint64_t{1} << 31;
   constexpr uint64_t kNearLimit = kLinkLimit / 100 * 85;
-  const std::string hint = "`cuarch size` shows where the bytes are, and what dropping each target would save";
+  const std::string hint =
+      "`cuarch size` shows where the bytes are, and what dropping each target would save";
   Findings findings;
   const uint64_t size = inquiry.package.size;
   if (const auto limit = inquiry.question.max_size; limit && size > *limit) {
     findings.push_back({Code::binary_too_large, Severity::error,
-                        fmt::format("{} is {}, which is {} over the limit of {}", inquiry.name(), format_bytes(size),
-                                    format_bytes(size - *limit), format_bytes(*limit)),
+                        fmt::format("{} is {}, which is {} over the limit of {}", inquiry.name(),
+                                    format_bytes(size), format_bytes(size - *limit), format_bytes(*limit)),
                         hint});
   }
   for (const binary::File* file : inquiry.coverage.files()) {
     if (file->loaded_size < kNearLimit) continue;
-    findings.push_back({Code::binary_too_large, Severity::warning,
-                        fmt::format("{} loads {}, and linking fails (\"relocation truncated to fit\") near {}",
-                                    inquiry.name(*file), format_bytes(file->loaded_size), format_bytes(kLinkLimit)),
-                        "compress with `-Xfatbin -compress-all`, or split the library; " + hint});
+    findings.push_back(
+        {Code::binary_too_large, Severity::warning,
+         fmt::format("{} loads {}, and linking fails (\"relocation truncated to fit\") near {}",
+                     inquiry.name(*file), format_bytes(file->loaded_size), format_bytes(kLinkLimit)),
+         "compress with `-Xfatbin -compress-all`, or split the library; " + hint});
   }
   return findings;
 }
@@ -73,10 +77,11 @@ namespace {
 
 // Given no -gencode flag, nvcc builds a cubin and PTX for its toolkit's default target.
 bool has_default_target(const Facts& facts, const binary::Container& container) {
-  if (container.role != binary::Role::registered || container.images.size() != 2 || !container.toolkit) return false;
+  if (container.role != binary::Role::registered || container.images.size() != 2 || !container.toolkit)
+    return false;
   const Toolkit* toolkit = facts.find_toolkit(*container.toolkit);
-  return toolkit != nullptr &&
-         container.targets() == Targets{Target::cubin(toolkit->default_target), Target::ptx(toolkit->default_target)};
+  return toolkit != nullptr && container.targets() == Targets{Target::cubin(toolkit->default_target),
+                                                              Target::ptx(toolkit->default_target)};
 }
 
 }  // namespace
@@ -98,12 +103,14 @@ Findings check_default_targets(const Inquiry& inquiry) {
     const Targets targets = strays.front()->targets();
     findings.push_back(
         {Code::default_target, harmless ? Severity::note : Severity::warning,
-         fmt::format("{} of {}{} {} built for nvcc's default target, {}, alone ({}){}", count_of(strays.size(), "container"),
-                     inquiry.name(*file), examples_of(strays), strays.size() == 1 ? "was" : "were",
-                     targets.front().arch().str(), list_of(targets), harmless ? "; there is no kernel in it" : ""),
-         harmless ? "a `.cu` file got no `-gencode` flag, which does no harm until it gains a kernel"
-                  : "a `.cu` file got no `-gencode` flag, so newer GPUs compile its PTX at first use; give it the "
-                    "targets of the rest"});
+         fmt::format("{} of {}{} {} built for nvcc's default target, {}, alone ({}){}",
+                     count_of(strays.size(), "container"), inquiry.name(*file), examples_of(strays),
+                     strays.size() == 1 ? "was" : "were", targets.front().arch().str(), list_of(targets),
+                     harmless ? "; there is no kernel in it" : ""),
+         harmless
+             ? "a `.cu` file got no `-gencode` flag, which does no harm until it gains a kernel"
+             : "a `.cu` file got no `-gencode` flag, so newer GPUs compile its PTX at first use; give it the "
+               "targets of the rest"});
   }
   return findings;
 }
@@ -119,22 +126,27 @@ Findings check_unread(const Inquiry& inquiry) {
     for (const binary::Container& container : file->containers) {
       for (const binary::Image& image : container.images) {
         if (image.readable() || image.kind == binary::ImageKind::lto || !file->counts(container)) continue;
-        reasons.push_back(!image.target() ? fmt::format("of the unknown kind {:#x}", image.raw_kind)
-                          : image.obfuscated ? "obfuscated" : "compressed in an unknown way");
+        reasons.push_back(!image.target()    ? fmt::format("of the unknown kind {:#x}", image.raw_kind)
+                          : image.obfuscated ? "obfuscated"
+                                             : "compressed in an unknown way");
       }
     }
     if (reasons.empty()) continue;
-    add(fmt::format("{} has {} left unread: {}", inquiry.name(*file), count_of(reasons.size(), "image"), some_of(reasons)),
-        "their kernels are not counted, and a GPU that may depend on them is `unknown`; a newer cuarch may read them");
+    add(fmt::format("{} has {} left unread: {}", inquiry.name(*file), count_of(reasons.size(), "image"),
+                    some_of(reasons)),
+        "their kernels are not counted, and a GPU that may depend on them is `unknown`; a newer cuarch may "
+        "read them");
   }
   const auto& unread = inquiry.package.unread;
   for (size_t index = 0; index < std::min(unread.size(), kMostListed); ++index) {
     const bool is_whole = inquiry.package.type == binary::Package::Type::file;
-    add(fmt::format("{}{} was not read in full: {}", is_whole ? "" : "`" + unread[index].path + "` in ", inquiry.name(), unread[index].reason),
+    add(fmt::format("{}{} was not read in full: {}", is_whole ? "" : "`" + unread[index].path + "` in ",
+                    inquiry.name(), unread[index].reason),
         "the verdict does not cover that; `--exclude PATTERN` leaves a file out");
   }
   if (unread.size() > kMostListed) {
-    add(fmt::format("{} more files in {} were not read in full", unread.size() - kMostListed, inquiry.name()), "`--format json` lists them all");
+    add(fmt::format("{} more files in {} were not read in full", unread.size() - kMostListed, inquiry.name()),
+        "`--format json` lists them all");
   }
   return findings;
 }

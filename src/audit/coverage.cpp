@@ -31,7 +31,9 @@ std::vector<Cohort> cohorts_of(const binary::File& file) {
   for (const Container& container : file.containers) {
     if (!file.counts(container)) continue;
     const auto [found, is_new] = index.try_emplace(signature(container), cohorts.size());
-    if (is_new) cohorts.push_back({&file, major, container.targets()});
+    if (is_new)
+      cohorts.push_back({&file, major, container.toolkit ? container.toolkit->major : cuda_major(file),
+                         container.targets()});
     cohorts[found->second].members.push_back(&container);
   }
   return cohorts;
@@ -47,14 +49,15 @@ std::vector<Floor> floors_of(const Facts& facts, const Cohort& cohort, const Ima
   const Os os = cohort.file->os;
   std::vector<Floor> floors;
   const auto add = [&](Floor::Cause cause, CudaVersion cuda, const DriverFloor& known) {
-    if (const auto version = version_on(known, os)) return floors.push_back({cause, cuda, *version, false, os});
+    if (const auto version = version_on(known, os))
+      return floors.push_back({cause, cuda, *version, false, os});
     for (auto older = facts.toolkits().rbegin(); older != facts.toolkits().rend(); ++older) {
       const auto version = older->version <= cuda ? version_on(older->driver, os) : std::nullopt;
       if (version) return floors.push_back({cause, cuda, *version, true, os});
     }
   };
   std::optional<int> major = cohort.library_major;
-  if (image.kind == ImageKind::cubin && cohort.first().toolkit) major = std::max(major, {cohort.first().toolkit->major});
+  if (image.kind == ImageKind::cubin) major = std::max(major, cohort.cubin_major);
   if (major) add(Floor::Cause::cuda_major, {*major, 0}, facts.major_floor(*major));
   if (image.compression == binary::Compression::zstd) {
     add(Floor::Cause::compression, facts.zstd_toolkit().version, facts.zstd_toolkit().driver);
@@ -71,7 +74,8 @@ std::vector<Floor> floors_of(const Facts& facts, const Cohort& cohort, const Ima
 // LTO-IR in an object is yet to become cubins. In a finished binary the driver ignores it.
 bool may_hide_code(const Cohort& cohort) {
   return std::ranges::any_of(cohort.first().images, [&](const Image& image) {
-    return image.kind == ImageKind::other || (image.kind == ImageKind::lto && cohort.file->format == binary::Format::object);
+    return image.kind == ImageKind::other ||
+           (image.kind == ImageKind::lto && cohort.file->format == binary::Format::object);
   });
 }
 
@@ -147,7 +151,8 @@ Verdict Coverage::of_file(size_t file, Gpu gpu) const {
   for (const Cohort& cohort : cohorts(file)) {
     const Pick picked = pick(cohort, gpu);
     if (picked.target) result.loads.push_back(*picked.target);
-    slot(cohort.is_data() ? result.data_containers : result.containers, picked.status) += cohort.members.size();
+    slot(cohort.is_data() ? result.data_containers : result.containers, picked.status) +=
+        cohort.members.size();
     if (!cohort.is_data()) {
       parts.insert(picked.status);
       raise(result.floor, picked.highest());
@@ -173,7 +178,8 @@ Verdict Coverage::of_all(Gpu gpu) const {
     parts.insert(part.status);
     append(result.loads, part.loads);
     raise(result.floor, part.floor);
-    for (const Status status : {Status::cubin, Status::ptx, Status::driver_too_old, Status::none, Status::unknown}) {
+    for (const Status status :
+         {Status::cubin, Status::ptx, Status::driver_too_old, Status::none, Status::unknown}) {
       slot(result.containers, status) += slot(part.containers, status);
       slot(result.data_containers, status) += slot(part.data_containers, status);
     }
@@ -204,24 +210,31 @@ Gpus Coverage::all_gpus() const {
 
 Gpus Coverage::likely_gpus() const {
   const Gpus built = built_gpus();
-  const bool is_arm = std::ranges::any_of(files_, [](const binary::File* file) { return file->machine == "aarch64"; });
+  const bool is_arm =
+      std::ranges::any_of(files_, [](const binary::File* file) { return file->machine == "aarch64"; });
   Gpus gpus = all_gpus();
-  std::erase_if(gpus, [&](Gpu gpu) { return !is_arm && facts_->is_tegra(gpu) && !std::ranges::binary_search(built, gpu); });
+  std::erase_if(gpus, [&](Gpu gpu) {
+    return !is_arm && facts_->is_tegra(gpu) && !std::ranges::binary_search(built, gpu);
+  });
   return gpus;
 }
 
-Coverage coverage_of(const Facts& facts, std::span<const binary::Package> packages, const std::optional<Driver>& driver) {
+Coverage coverage_of(const Facts& facts, std::span<const binary::Package> packages,
+                     const std::optional<Driver>& driver) {
   return {facts, device_files(packages), driver};
 }
 
 std::string gpu_ranges(const Gpus& some, const Gpus& all) {
-  const auto has = [&](size_t index) { return index < all.size() && std::ranges::count(some, all[index]) > 0; };
+  const auto has = [&](size_t index) {
+    return index < all.size() && std::ranges::count(some, all[index]) > 0;
+  };
   Strings runs;
   for (size_t first = 0; first < all.size(); ++first) {
     if (!has(first)) continue;
     size_t last = first;
     while (has(last + 1)) ++last;
-    runs.push_back(all[first].str() + (last == first ? "" : (last == first + 1 ? ", " : " to ") + all[last].str()));
+    runs.push_back(all[first].str() +
+                   (last == first ? "" : (last == first + 1 ? ", " : " to ") + all[last].str()));
     first = last;
   }
   return join(runs, ", ");

@@ -14,6 +14,7 @@ using Files = std::vector<const binary::File*>;
 struct Cohort {
   const binary::File* file = nullptr;
   std::optional<int> library_major;  // of the CUDA libraries that the file needs
+  std::optional<int> cubin_major;    // the file's, where the containers' own was not read
   Targets targets;
   std::vector<const binary::Container*> members;
 
@@ -24,7 +25,7 @@ struct Cohort {
 struct Pick {
   Status status = Status::none;  // never `partial`
   std::optional<Target> target;
-  size_t image = 0;  // its index in each member
+  size_t image = 0;           // its index in each member
   std::vector<Floor> floors;  // every one that applies
 
   bool runs() const { return status >= Status::ptx; }
@@ -60,7 +61,8 @@ class Coverage {
   std::vector<std::vector<Cohort>> cohorts_;
 };
 
-Coverage coverage_of(const Facts& facts, std::span<const binary::Package> packages, const std::optional<Driver>& driver = {});
+Coverage coverage_of(const Facts& facts, std::span<const binary::Package> packages,
+                     const std::optional<Driver>& driver = {});
 
 // Whether `a` asks for a newer driver than `b`.
 bool is_higher(const Floor& a, const Floor& b);

@@ -20,15 +20,18 @@ KernelsByName kernels_by_name(const Coverage& coverage, const Gpus& gpus) {
   KernelsByName kernels;
   for (const KernelCoverage& kernel : cover_kernels(coverage, gpus)) {
     const std::string& symbol = *kernel.symbol;
-    const bool is_private = contains(symbol, "_GLOBAL__N") || contains(symbol, "_INTERNAL_") || symbol.starts_with("__nv_static");
-    KernelCoverage& merged = kernels.try_emplace(is_private ? binary::demangle(symbol) : symbol, kernel).first->second;
+    const bool is_private =
+        contains(symbol, "_GLOBAL__N") || contains(symbol, "_INTERNAL_") || symbol.starts_with("__nv_static");
+    KernelCoverage& merged =
+        kernels.try_emplace(is_private ? binary::demangle(symbol) : symbol, kernel).first->second;
     merged.cubin |= kernel.cubin;
     merged.ptx |= kernel.ptx;
   }
   return kernels;
 }
 
-void compare_kernel(const KernelCoverage& before, const KernelCoverage& after, const std::string& name, std::vector<GpuChange>& gpus) {
+void compare_kernel(const KernelCoverage& before, const KernelCoverage& after, const std::string& name,
+                    std::vector<GpuChange>& gpus) {
   if (before.cubin == after.cubin && before.ptx == after.ptx) return;
   for (size_t gpu = 0; gpu < gpus.size(); ++gpu) {
     GpuChange& change = gpus[gpu];
@@ -61,7 +64,8 @@ void compare_kernels(const KernelsByName& before, const KernelsByName& after, Di
     change.name = name;
     if (change.added + change.removed > 0) diff.templates.push_back(change);
   }
-  std::ranges::stable_sort(diff.templates, std::greater(), [](const TemplateChange& change) { return change.added + change.removed; });
+  std::ranges::stable_sort(diff.templates, std::greater(),
+                           [](const TemplateChange& change) { return change.added + change.removed; });
 }
 
 SizeChange& row_named(std::vector<SizeChange>& rows, const std::string& name) {
@@ -75,8 +79,10 @@ void compare_sizes(const Package& before, const Package& after, Diff& diff) {
   Files both = old_files;
   append(both, new_files);
   for (const TargetSize& row : size_by_target(both)) diff.targets.push_back({row.name});
-  for (const TargetSize& row : size_by_target(old_files)) row_named(diff.targets, row.name).before = row.size.stored;
-  for (const TargetSize& row : size_by_target(new_files)) row_named(diff.targets, row.name).after = row.size.stored;
+  for (const TargetSize& row : size_by_target(old_files))
+    row_named(diff.targets, row.name).before = row.size.stored;
+  for (const TargetSize& row : size_by_target(new_files))
+    row_named(diff.targets, row.name).after = row.size.stored;
   if (before.type == Package::Type::file || after.type == Package::Type::file) return;
   // The rest of a name holds versions and Python tags.
   const auto stem = [](const binary::File* file) { return file->name().substr(0, file->name().find('.')); };
@@ -84,12 +90,15 @@ void compare_sizes(const Package& before, const Package& after, Diff& diff) {
   for (const binary::File* file : old_files) row_named(diff.files, stem(file)).before += file->size;
 }
 
-// A target that the GPU picked is gone, and so are kernels that only some GPUs had: a group was dropped, not renamed.
-std::string dropped_group(const GpuChange& change, size_t gpu, const KernelsByName& before, const Diff& diff) {
+// A target that the GPU picked is gone, and so are kernels that only some GPUs had: a group was dropped, not
+// renamed.
+std::string dropped_group(const GpuChange& change, size_t gpu, const KernelsByName& before,
+                          const Diff& diff) {
   Targets gone;
   for (const Target& target : change.before.loads) {
     const auto row = std::ranges::find(diff.targets, target.str(), &SizeChange::name);
-    if (row != diff.targets.end() && row->after == 0 && target.suffix != Suffix::plain) gone.push_back(target);
+    if (row != diff.targets.end() && row->after == 0 && target.suffix != Suffix::plain)
+      gone.push_back(target);
   }
   if (gone.empty()) return "";
   std::set<std::string> removed;
@@ -101,7 +110,8 @@ std::string dropped_group(const GpuChange& change, size_t gpu, const KernelsByNa
   Strings names;
   for (const auto& [key, kernel] : before) {
     if (!kernel.runs()[gpu] || kernel.runs() == served) continue;
-    if (const std::string name = binary::template_name(*kernel.symbol); removed.contains(name)) names.push_back("`" + name + "`");
+    if (const std::string name = binary::template_name(*kernel.symbol); removed.contains(name))
+      names.push_back("`" + name + "`");
   }
   return names.empty() ? "" : fmt::format("{} is gone, and with it {}", list_of(gone), some_of(names));
 }
@@ -110,14 +120,18 @@ std::string dropped_group(const GpuChange& change, size_t gpu, const KernelsByNa
 std::string loss_of(const GpuChange& change, size_t gpu, const KernelsByName& before, const Diff& diff) {
   const Tally& now = change.after.containers;
   const bool ran = change.before.containers.running() + change.before.data_containers.running() > 0;
-  if (ran && change.after.status == Status::driver_too_old && change.before.status != Status::driver_too_old) {
-    return fmt::format("the new build needs driver {} ({})", change.after.floor->str(), change.after.floor->reason());
+  if (ran && change.after.status == Status::driver_too_old &&
+      change.before.status != Status::driver_too_old) {
+    return fmt::format("the new build needs driver {} ({})", change.after.floor->str(),
+                       change.after.floor->reason());
   }
-  if (ran && now.running() + change.after.data_containers.running() == 0) return "nothing of the new build runs there";
+  if (ran && now.running() + change.after.data_containers.running() == 0)
+    return "nothing of the new build runs there";
   if (change.kernels_lost == 0) return dropped_group(change, gpu, before, diff);
   Strings names;
   for (const std::string& name : change.lost_templates) names.push_back("`" + name + "`");
-  return fmt::format("the new build still has {} that ran there, but for other GPUs: {}", count_of(change.kernels_lost, "kernel"), some_of(names));
+  return fmt::format("the new build still has {} that ran there, but for other GPUs: {}",
+                     count_of(change.kernels_lost, "kernel"), some_of(names));
 }
 
 // GPUs of which the same is to be said share a finding.
@@ -125,7 +139,8 @@ class Complaints {
  public:
   void add(Code code, const std::string& text, Gpu gpu) {
     if (text.empty()) return;
-    auto found = std::ranges::find_if(items_, [&](const Item& item) { return item.code == code && item.text == text; });
+    auto found = std::ranges::find_if(
+        items_, [&](const Item& item) { return item.code == code && item.text == text; });
     (found != items_.end() ? *found : items_.emplace_back(Item{code, text})).gpus.push_back(gpu);
   }
 
@@ -133,12 +148,17 @@ class Complaints {
     Findings result;
     for (const auto& [code, text, gpus] : items_) {
       const bool is_loss = code == Code::coverage_lost;
-      result.push_back({code, is_loss ? Severity::error : caution,
-                        fmt::format("{} {}: {}", is_loss ? "coverage is lost on" : "on", facts.describe(gpus), text),
-                        is_loss ? "compare the two builds' arch lists and toolkits; if this is meant, name the GPUs that matter with `--gpu`"
-                        : code == Code::ptx_only ? "they will be compiled at first use, by a driver as new as the toolkit; check the arch list"
-                                                 : "users with an older driver can't run the new build; `--driver` makes that an error",
-                        {}, {.gpus = strs(gpus)}});
+      result.push_back(
+          {code,
+           is_loss ? Severity::error : caution,
+           fmt::format("{} {}: {}", is_loss ? "coverage is lost on" : "on", facts.describe(gpus), text),
+           is_loss ? "compare the two builds' arch lists and toolkits; if this is meant, name the GPUs that "
+                     "matter with `--gpu`"
+           : code == Code::ptx_only
+               ? "they will be compiled at first use, by a driver as new as the toolkit; check the arch list"
+               : "users with an older driver can't run the new build; `--driver` makes that an error",
+           {},
+           {.gpus = strs(gpus)}});
     }
     return result;
   }
@@ -160,10 +180,17 @@ Findings judge(const Facts& facts, const Diff& diff, const KernelsByName& before
     const Gpu gpu = change.before.gpu;
     const std::string loss = loss_of(change, index, before, diff);
     complaints.add(Code::coverage_lost, loss, gpu);
-    if (change.kernels_to_ptx > 0) complaints.add(Code::ptx_only, fmt::format("there is now only PTX for {} that had cubins", count_of(change.kernels_to_ptx, "kernel")), gpu);
+    if (change.kernels_to_ptx > 0)
+      complaints.add(Code::ptx_only,
+                     fmt::format("there is now only PTX for {} that had cubins",
+                                 count_of(change.kernels_to_ptx, "kernel")),
+                     gpu);
     const auto& [was, is] = std::tie(change.before.floor, change.after.floor);
     if (loss.empty() && was && is && is_higher(*is, *was)) {
-      complaints.add(Code::driver_floor_raised, fmt::format("the lowest driver rises from {} to {} ({})", was->str(), is->str(), is->reason()), gpu);
+      complaints.add(
+          Code::driver_floor_raised,
+          fmt::format("the lowest driver rises from {} to {} ({})", was->str(), is->str(), is->reason()),
+          gpu);
     }
   }
   Findings findings = complaints.findings(facts, caution);
@@ -172,8 +199,9 @@ Findings judge(const Facts& facts, const Diff& diff, const KernelsByName& before
     if (change.after() == 0) removed.push_back("`" + change.name + "`");
   }
   if (!removed.empty()) {
-    findings.push_back({Code::kernels_removed, caution, fmt::format("the new build has no kernel of {}", some_of(removed)),
-                        "that is fine if they were renamed or deleted; if not, a source fell out of the build"});
+    findings.push_back(
+        {Code::kernels_removed, caution, fmt::format("the new build has no kernel of {}", some_of(removed)),
+         "that is fine if they were renamed or deleted; if not, a source fell out of the build"});
   }
   return findings;
 }
@@ -182,10 +210,12 @@ Findings judge(const Facts& facts, const Diff& diff, const KernelsByName& before
 
 bool GpuChange::changed() const {
   const auto floor = [](const Verdict& verdict) { return verdict.floor ? verdict.floor->str() : ""; };
-  return before.status != after.status || floor(before) != floor(after) || kernels_gained + kernels_lost + kernels_to_ptx > 0;
+  return before.status != after.status || floor(before) != floor(after) ||
+         kernels_gained + kernels_lost + kernels_to_ptx > 0;
 }
 
-Diff diff_packages(const Facts& facts, const Package& before, const Package& after, const Question& question) {
+Diff diff_packages(const Facts& facts, const Package& before, const Package& after,
+                   const Question& question) {
   const Coverage old_coverage = coverage_of(facts, {&before, 1}, question.driver);
   const Coverage new_coverage = coverage_of(facts, {&after, 1}, question.driver);
   Files both = old_coverage.files();

@@ -43,6 +43,7 @@ struct Diff {
 };
 
 // The question's GPUs narrow the comparison, and its driver applies to both sides.
-Diff diff_packages(const Facts& facts, const binary::Package& before, const binary::Package& after, const Question& question);
+Diff diff_packages(const Facts& facts, const binary::Package& before, const binary::Package& after,
+                   const Question& question);
 
 }  // namespace cuarch::audit

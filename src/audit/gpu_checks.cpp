@@ -17,9 +17,12 @@ Finding no_device_code(const Inquiry& inquiry) {
   const bool is_gate = !question.gpus.empty() || question.driver || question.strict;
   return {Code::no_device_code, is_gate ? Severity::error : Severity::warning,
           fmt::format("{} holds no GPU code{}", inquiry.name(),
-                      containers > 0 ? fmt::format(" to run: no kernel is linked into its {}", count_of(containers, "container"))
-                      : inquiry.package.files.empty() ? ", and no binary at all" : ""),
-          "if it should, check that the build found nvcc and compiled its `.cu` files; kernels that are compiled at "
+                      containers > 0 ? fmt::format(" to run: no kernel is linked into its {}",
+                                                   count_of(containers, "container"))
+                      : inquiry.package.files.empty() ? ", and no binary at all"
+                                                      : ""),
+          "if it should, check that the build found nvcc and compiled its `.cu` files; kernels that are "
+          "compiled at "
           "run time are not in a binary"};
 }
 
@@ -27,19 +30,25 @@ Finding nothing_for(const Inquiry& inquiry, const Verdict& verdict) {
   const Facts& facts = inquiry.coverage.facts();
   std::set<Target> targets;
   for (size_t file = 0; file < inquiry.coverage.files().size(); ++file) {
-    for (const Cohort& cohort : inquiry.coverage.cohorts(file)) targets.insert(cohort.targets.begin(), cohort.targets.end());
+    for (const Cohort& cohort : inquiry.coverage.cohorts(file))
+      targets.insert(cohort.targets.begin(), cohort.targets.end());
   }
   const Toolkit* first = facts.first_toolkit(verdict.gpu);
   const bool is_unsure = verdict.status == Status::unknown;
-  return {Code::no_kernel_image, Severity::error,
-          fmt::format("{} has nothing {} {}: it has {}", inquiry.name(), is_unsure ? "that is known to run on" : "for",
-                      facts.describe(verdict.gpu),
-                      targets.empty() ? "no cubin and no PTX" : list_of(Targets(targets.begin(), targets.end()))),
-          is_unsure ? "it has code that cuarch can't judge: LTO-IR that is yet to be linked, or code newer than cuarch"
-                    : fmt::format("use a build with {} in its arch list{}", verdict.gpu.str(),
-                                  first != nullptr && first != &facts.toolkits().front()
-                                      ? fmt::format(", which takes CUDA {} or newer", first->version.str()) : ""),
-          {}, {.gpus = {verdict.gpu.str()}}};
+  return {
+      Code::no_kernel_image,
+      Severity::error,
+      fmt::format("{} has nothing {} {}: it has {}", inquiry.name(),
+                  is_unsure ? "that is known to run on" : "for", facts.describe(verdict.gpu),
+                  targets.empty() ? "no cubin and no PTX" : list_of(Targets(targets.begin(), targets.end()))),
+      is_unsure
+          ? "it has code that cuarch can't judge: LTO-IR that is yet to be linked, or code newer than cuarch"
+          : fmt::format("use a build with {} in its arch list{}", verdict.gpu.str(),
+                        first != nullptr && first != &facts.toolkits().front()
+                            ? fmt::format(", which takes CUDA {} or newer", first->version.str())
+                            : ""),
+      {},
+      {.gpus = {verdict.gpu.str()}}};
 }
 
 Finding part_for(const Inquiry& inquiry, Gpu gpu) {
@@ -52,23 +61,33 @@ Finding part_for(const Inquiry& inquiry, Gpu gpu) {
     std::vector<const binary::Container*> missing;
     std::set<Target> targets;
     for (const Cohort& cohort : coverage.cohorts(file)) {
-      if (coverage.pick(cohort, gpu).status != Status::none || (cohort.is_data() && verdict.data_containers.running() > 0)) continue;
+      // A library's own containers are named only where they alone are the gap.
+      if (coverage.pick(cohort, gpu).status != Status::none ||
+          (cohort.is_data() && verdict.containers.none > 0))
+        continue;
       append(missing, cohort.members);
       targets.insert(cohort.targets.begin(), cohort.targets.end());
     }
-    gaps.push_back(fmt::format("{}{}{}, built for {}", verdict.status == Status::none ? "all of " : count_of(missing.size(), "container") + " of ",
-                               inquiry.name(*coverage.files()[file]), examples_of(missing),
-                               targets.empty() ? "device linking" : some_of(strs(targets), 6)));
+    gaps.push_back(fmt::format(
+        "{}{}{}, built for {}",
+        verdict.status == Status::none ? "all of " : count_of(missing.size(), "container") + " of ",
+        inquiry.name(*coverage.files()[file]), examples_of(missing),
+        targets.empty() ? "device linking" : some_of(strs(targets), 6)));
   }
   if (gaps.size() > kMostFiles) {
     const size_t more = gaps.size() - kMostFiles;
     gaps.resize(kMostFiles);
     gaps.push_back("and code in " + count_of(more, "more file"));
   }
-  return {Code::partial_coverage, inquiry.caution(),
-          fmt::format("{} gets only part of {}. Missing: {}", coverage.facts().describe(gpu), inquiry.name(), join(gaps, "; ")),
-          fmt::format("that is fine if those kernels are never launched there; `--kernels --gpu {}` lists them", gpu.str()),
-          {}, {.gpus = {gpu.str()}}};
+  return {
+      Code::partial_coverage,
+      inquiry.caution(),
+      fmt::format("{} gets only part of {}. Missing: {}", coverage.facts().describe(gpu), inquiry.name(),
+                  join(gaps, "; ")),
+      fmt::format("that is fine if those kernels are never launched there; `--kernels --gpu {}` lists them",
+                  gpu.str()),
+      {},
+      {.gpus = {gpu.str()}}};
 }
 
 // One floor that the driver does not meet, and everything that it stops.
@@ -98,7 +117,8 @@ std::map<Floor::Cause, Shortfall> shortfalls(const Coverage& coverage, const Gpu
     for (const Gpu gpu : gpus) {
       const Verdict verdict = coverage.of_file(file, gpu);
       for (const Cohort& cohort : coverage.cohorts(file)) {
-        if (!cohort.is_data() || verdict.data_containers.running() == 0) note(coverage.pick(cohort, gpu), file, gpu);
+        if (!cohort.is_data() || verdict.data_containers.running() == 0)
+          note(coverage.pick(cohort, gpu), file, gpu);
       }
     }
   }
@@ -126,7 +146,8 @@ Finding driver_finding(const Inquiry& inquiry, const Shortfall& shortfall, Sever
       break;
     case Floor::Cause::compression:
       finding.code = Code::compression_too_new;
-      why = fmt::format("its {} is compressed with zstd, which drivers read from CUDA {} on", targets, floor.cuda.str());
+      why = fmt::format("its {} is compressed with zstd, which drivers read from CUDA {} on", targets,
+                        floor.cuda.str());
       remedy = "build with `--compress-mode=speed` or `none`";
       break;
     case Floor::Cause::ptx:
@@ -134,8 +155,9 @@ Finding driver_finding(const Inquiry& inquiry, const Shortfall& shortfall, Sever
       why = fmt::format("the driver must compile its {}, which is {}", targets, floor.reason());
       remedy = "use a build with cubins for that GPU";
   }
-  finding.message = fmt::format("on {}, driver {} is too old for {}: {}. That takes driver {}", describe(inquiry.coverage, gpus),
-                                inquiry.question.driver->str(), some_of(files), why, floor.str());
+  finding.message = fmt::format("on {}, driver {} is too old for {}: {}. That takes driver {}",
+                                describe(inquiry.coverage, gpus), inquiry.question.driver->str(),
+                                some_of(files), why, floor.str());
   finding.hint = fmt::format("upgrade the driver to {}{}, or {}", floor.beyond_facts ? "one " : "",
                              floor.beyond_facts ? floor.str() : floor.str() + " or newer", remedy);
   return finding;
@@ -150,7 +172,8 @@ Findings check_driver(const Inquiry& inquiry) {
   std::erase_if(others, [&](Gpu gpu) { return std::ranges::count(gated, gpu) > 0; });
   Findings findings;
   const auto failures = shortfalls(coverage, gated);
-  for (const auto& [cause, shortfall] : failures) findings.push_back(driver_finding(inquiry, shortfall, Severity::error));
+  for (const auto& [cause, shortfall] : failures)
+    findings.push_back(driver_finding(inquiry, shortfall, Severity::error));
   for (const auto& [cause, shortfall] : shortfalls(coverage, others)) {
     if (!failures.contains(cause)) findings.push_back(driver_finding(inquiry, shortfall, inquiry.caution()));
   }
@@ -167,27 +190,42 @@ Findings check_ptx_only(const Inquiry& inquiry) {
   for (size_t file = 0; file < coverage.files().size() && findings.size() < kMostNotes; ++file) {
     const auto is_ptx_only = [&](Gpu gpu) {
       const Verdict verdict = coverage.of_file(file, gpu);
-      return verdict.status == Status::ptx && verdict.floor && std::ranges::all_of(verdict.loads, &Target::is_ptx);
+      return verdict.status == Status::ptx && verdict.floor &&
+             std::ranges::all_of(verdict.loads, &Target::is_ptx);
     };
-    const auto first = std::ranges::find_if(watched, is_ptx_only);
+    const auto holds_onwards = [&](Gpu from) {
+      return is_ptx_only(from) &&
+             std::ranges::all_of(likely, [&](Gpu gpu) { return gpu < from || is_ptx_only(gpu); });
+    };
+    auto first = std::ranges::find_if(watched, holds_onwards);
+    const bool onwards = first != watched.end();
+    if (!onwards) first = std::ranges::find_if(watched, is_ptx_only);
     if (first == watched.end()) continue;
     const Verdict verdict = coverage.of_file(file, *first);
-    const bool onwards = std::ranges::all_of(likely, [&](Gpu gpu) { return gpu < *first || is_ptx_only(gpu); });
-    findings.push_back({Code::ptx_only, Severity::note,
-                        fmt::format("{} reaches {}{} only through {}, so it takes driver {} there ({})",
-                                    inquiry.name(*coverage.files()[file]), coverage.facts().describe(*first), onwards ? " and newer" : "",
-                                    list_of(verdict.loads), verdict.floor->str(), verdict.floor->reason()),
-                        "an older driver fails to load it, and a newer one compiles it at first use; a cubin avoids both",
-                        {}, {.gpus = {first->str()}}});
+
+    findings.push_back(
+        {Code::ptx_only,
+         Severity::note,
+         fmt::format("{} reaches {}{} only through {}, so it takes driver {} there ({})",
+                     inquiry.name(*coverage.files()[file]), coverage.facts().describe(*first),
+                     onwards ? " and newer" : "", list_of(verdict.loads), verdict.floor->str(),
+                     verdict.floor->reason()),
+         "an older driver fails to load it, and a newer one compiles it at first use; a cubin avoids both",
+         {},
+         {.gpus = {first->str()}}});
   }
   return findings;
 }
 
 Finding unsure_of(const Inquiry& inquiry, const Verdict& verdict) {
-  return {Code::unread_code, inquiry.caution(),
-          fmt::format("cuarch can't tell whether {} of {} run on {}", count_of(verdict.containers.unknown + verdict.data_containers.unknown, "container"),
+  return {Code::unread_code,
+          inquiry.caution(),
+          fmt::format("cuarch can't tell whether {} of {} run on {}",
+                      count_of(verdict.containers.unknown + verdict.data_containers.unknown, "container"),
                       inquiry.name(), inquiry.coverage.facts().describe(verdict.gpu)),
-          "they hold code, or need a driver, that is newer than cuarch knows; upgrade cuarch", {}, {.gpus = {verdict.gpu.str()}}};
+          "they hold code, or need a driver, that is newer than cuarch knows; upgrade cuarch",
+          {},
+          {.gpus = {verdict.gpu.str()}}};
 }
 
 }  // namespace
@@ -199,12 +237,15 @@ Findings check_gpus(const Inquiry& inquiry) {
   const Coverage any_driver(inquiry.coverage.facts(), inquiry.coverage.files());
   for (const Gpu gpu : inquiry.question.gpus) {
     const Verdict verdict = inquiry.coverage.of_all(gpu);
-    if (verdict.status != Status::driver_too_old && verdict.containers.running() + verdict.data_containers.running() == 0) {
+    if (verdict.status != Status::driver_too_old &&
+        verdict.containers.running() + verdict.data_containers.running() == 0) {
       findings.push_back(nothing_for(inquiry, verdict));
       continue;
     }
-    if (any_driver.of_all(gpu).status == Status::partial) findings.push_back(part_for({inquiry.package, any_driver, inquiry.question}, gpu));
-    if (verdict.status == Status::unknown || verdict.containers.unknown > 0) findings.push_back(unsure_of(inquiry, verdict));
+    if (any_driver.of_all(gpu).status == Status::partial)
+      findings.push_back(part_for({inquiry.package, any_driver, inquiry.question}, gpu));
+    if (verdict.status == Status::unknown || verdict.containers.unknown > 0)
+      findings.push_back(unsure_of(inquiry, verdict));
   }
   if (!inquiry.question.driver) append(findings, check_ptx_only(inquiry));
   return findings;

@@ -57,21 +57,31 @@ std::optional<Finding> check_stubs(const Inquiry& inquiry, size_t file) {
   }
   if (stubs.by_target.empty()) return std::nullopt;
   Strings counts;
-  for (const auto& [target, count] : stubs.by_target) counts.push_back(with_commas(count) + " in " + target.str());
+  for (const auto& [target, count] : stubs.by_target)
+    counts.push_back(with_commas(count) + " in " + target.str());
   Strings ways;
-  for (const Body body : stubs.bodies) ways.emplace_back(body == Body::empty ? "are empty" : body == Body::traps ? "only trap" : "only print");
+  for (const Body body : stubs.bodies)
+    ways.emplace_back(body == Body::empty ? "are empty" : body == Body::traps ? "only trap" : "only print");
   const binary::File& read = *coverage.files()[file];
   const size_t total = count_kernel_images(read);
   const Gpus affected(stubs.gpus.begin(), stubs.gpus.end());
-  return Finding{Code::stub_kernel, inquiry.caution(),
-                 fmt::format("{} of {} {}{}: {}. They are {}",
-                             stubs.in_cubins > 0 && total > 0 ? fmt::format("{} of the {}", with_commas(stubs.in_cubins), count_of(total, "kernel image")) : "kernels",
-                             inquiry.name(read), join_and(ways, "or"),
-                             affected.empty() ? "" : " on " + (affected.size() == 1 ? coverage.facts().describe(affected) : gpu_ranges(affected, gpus)),
-                             join_and(counts), some_of(stubs.templates, 4)),
-                 "such a kernel launches, and then computes nothing. Its body needs another target, often an `a` one; if it is "
-                 "never launched there, build it only for the targets that it is written for",
-                 {}, {.gpus = strs(affected)}};
+  return Finding{
+      Code::stub_kernel,
+      inquiry.caution(),
+      fmt::format("{} of {} {}{}: {}. They are {}",
+                  stubs.in_cubins > 0 && total > 0 ? fmt::format("{} of the {}", with_commas(stubs.in_cubins),
+                                                                 count_of(total, "kernel image"))
+                                                   : "kernels",
+                  inquiry.name(read), join_and(ways, "or"),
+                  affected.empty() ? ""
+                                   : " on " + (affected.size() == 1 ? coverage.facts().describe(affected)
+                                                                    : gpu_ranges(affected, gpus)),
+                  join_and(counts), some_of(stubs.templates, 4)),
+      "such a kernel launches, and then computes nothing. Its body needs another target, often an `a` one; "
+      "if it is "
+      "never launched there, build it only for the targets that it is written for",
+      {},
+      {.gpus = strs(affected)}};
 }
 
 // The driver takes one image of a container. A kernel that is only in another is not found.
@@ -94,11 +104,16 @@ std::optional<Finding> check_lost_kernels(const Inquiry& inquiry, size_t file, G
     }
   }
   if (lost.empty()) return std::nullopt;
-  return Finding{Code::partial_coverage, inquiry.caution(),
-                 fmt::format("{} misses {} of {}: it picks {}, and only other images have {}", inquiry.coverage.facts().describe(gpu),
-                             count_of(lost.size(), "kernel"), inquiry.name(*inquiry.coverage.files()[file]), join_and(strs(picks)), some_of(lost)),
-                 "the driver never falls back to another image; guard a kernel's body with `__CUDA_ARCH__`, not the kernel itself",
-                 {}, {.gpus = {gpu.str()}}};
+  return Finding{
+      Code::partial_coverage,
+      inquiry.caution(),
+      fmt::format("{} misses {} of {}: it picks {}, and only other images have {}",
+                  inquiry.coverage.facts().describe(gpu), count_of(lost.size(), "kernel"),
+                  inquiry.name(*inquiry.coverage.files()[file]), join_and(strs(picks)), some_of(lost)),
+      "the driver never falls back to another image; guard a kernel's body with `__CUDA_ARCH__`, not the "
+      "kernel itself",
+      {},
+      {.gpus = {gpu.str()}}};
 }
 
 }  // namespace

@@ -30,7 +30,10 @@ std::vector<KernelCoverage> pickers(const Coverage& coverage, const Cohort& coho
       for (KernelCoverage& set : sets) set.unknown.set(gpu);
     } else if (picked.target) {
       KernelCoverage& set = sets[picked.image];
-      (picked.status == Status::cubin ? set.cubin : picked.status == Status::ptx ? set.ptx : set.driver_too_old).set(gpu);
+      (picked.status == Status::cubin ? set.cubin
+       : picked.status == Status::ptx ? set.ptx
+                                      : set.driver_too_old)
+          .set(gpu);
     }
   }
   return sets;
@@ -53,7 +56,8 @@ class Rows {
   std::unordered_map<std::string_view, size_t> by_name_;
 };
 
-void add_container(Rows& rows, const Cohort& cohort, const Container& container, const std::vector<KernelCoverage>& sets) {
+void add_container(Rows& rows, const Cohort& cohort, const Container& container,
+                   const std::vector<KernelCoverage>& sets) {
   const auto stubs = find_stubs(container);
   for (size_t index = 0; index < container.images.size(); ++index) {
     const Image& image = container.images[index];
@@ -80,7 +84,9 @@ Status KernelCoverage::status(size_t gpu) const {
 }
 
 std::vector<KernelCoverage> cover_kernels(const Coverage& coverage, const Gpus& gpus) {
-  if (gpus.size() > kMaxGpus) throw InputError(fmt::format("there are more than {} GPUs to report on", kMaxGpus), "choose some with `--gpu`");
+  if (gpus.size() > kMaxGpus)
+    throw InputError(fmt::format("there are more than {} GPUs to report on", kMaxGpus),
+                     "choose some with `--gpu`");
   Rows rows;
   for (size_t file = 0; file < coverage.files().size(); ++file) {
     for (const Cohort& cohort : coverage.cohorts(file)) {
@@ -105,7 +111,9 @@ std::vector<Template> group_by_template(const std::vector<KernelCoverage>& kerne
     templates[found->second].kernels.push_back(&kernel);
     templates[found->second].code += kernel.code;
   }
-  std::ranges::sort(templates, [](const Template& a, const Template& b) { return std::tie(b.code, a.name) < std::tie(a.code, b.name); });
+  std::ranges::sort(templates, [](const Template& a, const Template& b) {
+    return std::tie(b.code, a.name) < std::tie(a.code, b.name);
+  });
   return templates;
 }
 
@@ -115,7 +123,8 @@ bool kernel_matches(const std::string& symbol, const Strings& patterns, bool any
       return (anywhere && contains(lower(name), lower(pattern))) || name_matches(pattern, name);
     });
   };
-  return is_matched(binary::template_name(symbol)) || is_matched(symbol) || is_matched(binary::demangle(symbol));
+  return is_matched(binary::template_name(symbol)) || is_matched(symbol) ||
+         is_matched(binary::demangle(symbol));
 }
 
 void keep_matching(std::vector<KernelCoverage>& kernels, const Strings& patterns) {
@@ -129,7 +138,8 @@ size_t count_kernel_images(const binary::File& file) {
   size_t count = 0;
   for (const Container& container : file.containers) {
     if (container.role == binary::Role::link_input) continue;
-    for (const Image& image : container.images) count += image.kind == binary::ImageKind::cubin ? image.kernels.size() : 0;
+    for (const Image& image : container.images)
+      count += image.kind == binary::ImageKind::cubin ? image.kernels.size() : 0;
   }
   return count;
 }
@@ -152,7 +162,9 @@ std::vector<std::vector<bool>> find_stubs(const Container& container) {
     std::vector<bool>& flags = stubs.emplace_back();
     for (const Kernel& kernel : image.kernels) {
       // A kernel that prints for every target may well be meant to.
-      flags.push_back(kernel.body == Body::tiny ? has_body(kernel.name) : kernel.body != Body::real && !binary::is_cub_probe(*kernel.name));
+      flags.push_back(kernel.body == Body::tiny
+                          ? has_body(kernel.name)
+                          : kernel.body != Body::real && !binary::is_cub_probe(*kernel.name));
     }
   }
   return stubs;
@@ -164,7 +176,8 @@ size_t count_stub_images(const binary::File& file) {
     if (container.role == binary::Role::link_input) continue;
     const auto stubs = find_stubs(container);
     for (size_t index = 0; index < stubs.size(); ++index) {
-      if (container.images[index].kind == binary::ImageKind::cubin) count += static_cast<size_t>(std::count(stubs[index].begin(), stubs[index].end(), true));
+      if (container.images[index].kind == binary::ImageKind::cubin)
+        count += static_cast<size_t>(std::count(stubs[index].begin(), stubs[index].end(), true));
     }
   }
   return count;

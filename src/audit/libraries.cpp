@@ -19,10 +19,11 @@ struct Family {
 
 // cuSPARSE and cuSOLVER kept one number across two CUDA versions, and the rest have numbers of their own.
 constexpr Family kFamilies[] = {
-    {"cudart", 0}, {"cublas", 0},    {"cublaslt", 0}, {"nvrtc", 0},  {"nvjitlink", 0}, {"nvfatbin", 0}, {"cupti", 0},
-    {"nvjpeg", 0}, {"npp*", 0},      {"cufft", 1},    {"cufftw", 1}, {"cuda"},         {"nvcuda"},      {"cusparse*"},
-    {"cusolver*"}, {"curand"},       {"cudnn*"},      {"nccl"},      {"cufile*"},      {"cutensor*"},   {"nvshmem*"},
-    {"nvtoolsext"}, {"nvidia"},      {"nvml"},        {"nvvm"},      {"cudss"},        {"nvinfer*"}};
+    {"cudart", 0}, {"cublas", 0}, {"cublaslt", 0}, {"nvrtc", 0},   {"nvjitlink", 0}, {"nvfatbin", 0},
+    {"cupti", 0},  {"nvjpeg", 0}, {"npp*", 0},     {"cufft", 1},   {"cufftw", 1},    {"cuda"},
+    {"nvcuda"},    {"cusparse*"}, {"cusolver*"},   {"curand"},     {"cudnn*"},       {"nccl"},
+    {"cufile*"},   {"cutensor*"}, {"nvshmem*"},    {"nvtoolsext"}, {"nvidia"},       {"nvml"},
+    {"nvvm"},      {"cudss"},     {"nvinfer*"}};
 
 struct LibraryName {
   std::string stem;
@@ -48,7 +49,8 @@ using Users = std::map<int, std::vector<std::pair<const File*, std::string>>>;
 Users users_of(const File& file) {
   Users users;
   for (const CudaLibrary& library : cuda_libraries(file)) {
-    if (library.cuda_major && !users.contains(*library.cuda_major)) users[*library.cuda_major].emplace_back(&file, library.name);
+    if (library.cuda_major && !users.contains(*library.cuda_major))
+      users[*library.cuda_major].emplace_back(&file, library.name);
   }
   return users;
 }
@@ -56,7 +58,8 @@ Users users_of(const File& file) {
 std::string describe(const Inquiry& inquiry, const Users& users) {
   Strings parts;
   for (const auto& [major, files] : users) {
-    parts.push_back(fmt::format("{} needs `{}` (CUDA {})", inquiry.name(*files.front().first), files.front().second, major));
+    parts.push_back(fmt::format("{} needs `{}` (CUDA {})", inquiry.name(*files.front().first),
+                                files.front().second, major));
   }
   return join_and(parts);
 }
@@ -64,8 +67,9 @@ std::string describe(const Inquiry& inquiry, const Users& users) {
 // Some packages ship one build for each CUDA version, and load the one that fits.
 bool names_its_cuda(const File& file, int major) {
   const std::string path = lower(file.path);
-  return std::ranges::any_of(Strings{"cuda", "cuda_", "cuda-", "cu"},
-                             [&](const std::string& prefix) { return contains(path, prefix + std::to_string(major)); });
+  return std::ranges::any_of(Strings{"cuda", "cuda_", "cuda-", "cu"}, [&](const std::string& prefix) {
+    return contains(path, prefix + std::to_string(major));
+  });
 }
 
 // The `cu128` of `vllm-0.10.0+cu128-cp38-abi3-linux_x86_64.whl`.
@@ -77,7 +81,8 @@ std::optional<CudaVersion> labelled_cuda(const binary::Package& package) {
     const size_t plus = name.find('+');
     if (plus == std::string::npos) continue;
     for (const std::string& part : split(name.substr(plus + 1, name.find('-', plus) - plus - 1), ".")) {
-      if (const auto version = part.starts_with("cu") ? CudaVersion::parse(part.substr(0, 5)) : std::nullopt) return version;
+      if (const auto version = part.starts_with("cu") ? CudaVersion::parse(part.substr(0, 5)) : std::nullopt)
+        return version;
     }
   }
   return std::nullopt;
@@ -87,30 +92,42 @@ Findings check_label(const Inquiry& inquiry, CudaVersion label, Users users) {
   const std::string hint = fmt::format("build it with CUDA {}, or correct the label", label.str());
   const bool has_labelled = users.erase(label.major) > 0;
   if (!users.empty()) {
-    return {{Code::cuda_major_mismatch, Severity::error,
-             fmt::format("{} is labelled `+{}`, but {}", inquiry.name(), label.tag(), describe(inquiry, users)), hint}};
+    return {
+        {Code::cuda_major_mismatch, Severity::error,
+         fmt::format("{} is labelled `+{}`, but {}", inquiry.name(), label.tag(), describe(inquiry, users)),
+         hint}};
   }
   // With the runtime linked statically, only the cubins tell. Older ones may be a third party's, and work.
   std::optional<int> newest;
   for (const File* file : inquiry.coverage.files()) newest = std::max(newest, cuda_major(*file));
   if (!newest || *newest == label.major || (has_labelled && *newest < label.major)) return {};
   return {{Code::cuda_major_mismatch, *newest > label.major ? Severity::error : Severity::warning,
-           fmt::format("{} is labelled `+{}`, but has code built with CUDA {}", inquiry.name(), label.tag(), *newest), hint}};
+           fmt::format("{} is labelled `+{}`, but has code built with CUDA {}", inquiry.name(), label.tag(),
+                       *newest),
+           hint}};
 }
 
 Findings check_vendored_driver(const Inquiry& inquiry) {
   Findings findings;
   const binary::Package& package = inquiry.package;
   if (package.type == binary::Package::Type::file) return findings;
-  const bool is_wheel = package.type == binary::Package::Type::archive && (!package.distributions.empty() || package.path.ends_with(".whl"));
+  const bool is_wheel = package.type == binary::Package::Type::archive &&
+                        (!package.distributions.empty() || package.path.ends_with(".whl"));
   for (const File& file : package.files) {
-    const auto is_driver = [](const std::string& name) { return parse_name(name).stem == (name.ends_with(".dll") ? "nvcuda" : "cuda") && (name.starts_with("lib") || name.ends_with(".dll")); };
+    const auto is_driver = [](const std::string& name) {
+      return parse_name(name).stem == (name.ends_with(".dll") ? "nvcuda" : "cuda") &&
+             (name.starts_with("lib") || name.ends_with(".dll"));
+    };
     // `stubs` is for linking, and `compat` is NVIDIA's own way to bring a newer driver.
     const bool is_meant = contains(file.path, "stubs/") || contains(file.path, "compat/");
-    if (file.format != binary::Format::library || is_meant || !is_driver(file.linkage.soname.empty() ? file.name() : file.linkage.soname)) continue;
+    if (file.format != binary::Format::library || is_meant ||
+        !is_driver(file.linkage.soname.empty() ? file.name() : file.linkage.soname))
+      continue;
     findings.push_back({Code::vendored_driver, is_wheel ? Severity::error : Severity::warning,
-                        fmt::format("{} ships `{}`, which works only with the very driver that it came from", inquiry.name(), file.path),
-                        "leave it out (`auditwheel repair --exclude libcuda.so.1`): every machine with a driver has its own"});
+                        fmt::format("{} ships `{}`, which works only with the very driver that it came from",
+                                    inquiry.name(), file.path),
+                        "leave it out (`auditwheel repair --exclude libcuda.so.1`): every machine with a "
+                        "driver has its own"});
   }
   return findings;
 }
@@ -121,9 +138,11 @@ std::vector<CudaLibrary> cuda_libraries(const File& file) {
   std::vector<CudaLibrary> libraries;
   for (const std::string& needed : file.linkage.needed) {
     const LibraryName name = parse_name(needed);
-    const auto* family = std::ranges::find_if(kFamilies, [&](const Family& known) { return name_matches(known.name, name.stem); });
+    const auto* family = std::ranges::find_if(
+        kFamilies, [&](const Family& known) { return name_matches(known.name, name.stem); });
     if (family == std::end(kFamilies)) continue;
-    libraries.push_back({needed, family->offset && name.number ? std::optional(*name.number + *family->offset) : std::nullopt});
+    libraries.push_back({needed, family->offset && name.number ? std::optional(*name.number + *family->offset)
+                                                               : std::nullopt});
   }
   return libraries;
 }
@@ -144,7 +163,8 @@ Findings check_libraries(const Inquiry& inquiry) {
     const Users users = users_of(file);
     if (users.size() > 1) {
       findings.push_back({Code::cuda_major_mismatch, Severity::error, describe(inquiry, users),
-                          "the build found parts of two toolkits; point CUDA_HOME and the linker at one, and build it afresh"});
+                          "the build found parts of two toolkits; point CUDA_HOME and the linker at one, and "
+                          "build it afresh"});
     } else if (!users.empty() && !names_its_cuda(file, users.begin()->first)) {
       append(all[users.begin()->first], users.begin()->second);
     }
@@ -152,8 +172,10 @@ Findings check_libraries(const Inquiry& inquiry) {
   if (const auto label = labelled_cuda(inquiry.package)) {
     append(findings, check_label(inquiry, *label, all));
   } else if (all.size() > 1) {
-    findings.push_back({Code::cuda_major_mismatch, inquiry.caution(), fmt::format("{} mixes CUDA versions: {}", inquiry.name(), describe(inquiry, all)),
-                        "unless it picks among them at run time, install or build everything for one CUDA major version"});
+    findings.push_back(
+        {Code::cuda_major_mismatch, inquiry.caution(),
+         fmt::format("{} mixes CUDA versions: {}", inquiry.name(), describe(inquiry, all)),
+         "unless it picks among them at run time, install or build everything for one CUDA major version"});
   }
   return findings;
 }

@@ -22,7 +22,8 @@ using Containers = std::vector<const Container*>;
 Targets lacking(const Targets& wanted, const Targets& present) {
   Targets result;
   for (const Target& target : wanted) {
-    const bool replaced = target == Target{target.sm} && std::ranges::count(present, Target{target.sm, Suffix::f}) > 0;
+    const bool replaced =
+        target == Target{target.sm} && std::ranges::count(present, Target{target.sm, Suffix::f}) > 0;
     if (!replaced && std::ranges::count(present, target) == 0) result.push_back(target);
   }
   return result;
@@ -30,16 +31,21 @@ Targets lacking(const Targets& wanted, const Targets& present) {
 
 bool share_sources(const Plan& plan, const GroupPlan& a, const GroupPlan& b) {
   const auto excludes = [](const GroupPlan& group, const std::string& path) {
-    return std::ranges::any_of(group.group->exclude, [&](const std::string& pattern) { return path_selected(pattern, path); });
+    return std::ranges::any_of(group.group->exclude,
+                               [&](const std::string& pattern) { return path_selected(pattern, path); });
   };
   const auto takes = [&](const GroupPlan& group, const std::string& path) {
-    return !excludes(group, path) && std::ranges::any_of(group.sources, [&](const auto* pattern) { return pattern->value == path || path_matches(pattern->value, path); });
+    return !excludes(group, path) && std::ranges::any_of(group.sources, [&](const auto* pattern) {
+      return pattern->value == path || path_matches(pattern->value, path);
+    });
   };
   for (const GroupPlan* group : {&a, &b}) {
     for (const auto* pattern : group->sources) {
       Strings paths = expand_glob(plan.manifest->root(), pattern->value);
       if (paths.empty()) paths.push_back(pattern->value);  // the sources need not be here
-      if (std::ranges::any_of(paths, [&](const std::string& path) { return takes(a, path) && takes(b, path); })) return true;
+      if (std::ranges::any_of(paths,
+                              [&](const std::string& path) { return takes(a, path) && takes(b, path); }))
+        return true;
     }
   }
   return false;
@@ -63,16 +69,19 @@ class ModuleMatcher {
   Findings run() {
     std::set<const Container*> named;
     std::vector<const GroupPlan*> open;
-    for (const GroupPlan* group : module_.groups) group->group->symbols.empty() ? open.push_back(group) : match_by_name(*group, named);
+    for (const GroupPlan* group : module_.groups)
+      group->group->symbols.empty() ? open.push_back(group) : match_by_name(*group, named);
     for (const Container* container : all_) {
       Pile& pile = piles_[container->targets()];
       pile.containers.push_back(container);
       pile.claimed += named.count(container);
     }
-    for (auto& [targets, pile] : piles_) pile.explained = pile.claimed == pile.containers.size() || is_planned(targets);
+    for (auto& [targets, pile] : piles_)
+      pile.explained = pile.claimed == pile.containers.size() || is_planned(targets);
     std::erase_if(open, [&](const GroupPlan* group) { return claim_exact(*group); });
     std::erase_if(open, [&](const GroupPlan* group) { return shares_a_container(*group); });
-    std::ranges::stable_sort(open, std::greater(), [](const GroupPlan* group) { return group->targets.size(); });
+    std::ranges::stable_sort(open, std::greater(),
+                             [](const GroupPlan* group) { return group->targets.size(); });
     for (const GroupPlan* group : open) claim_nearest(*group);
     for (const auto& [targets, pile] : piles_) report_unexplained(targets, pile);
     return std::move(findings_);
@@ -88,7 +97,9 @@ class ModuleMatcher {
     }
     std::vector<const GroupPlan*> sharing;
     for (const GroupPlan* group : within) {
-      const auto shares = [&](const GroupPlan* other) { return other != group && share_sources(module_.plan, *group, *other); };
+      const auto shares = [&](const GroupPlan* other) {
+        return other != group && share_sources(module_.plan, *group, *other);
+      };
       if (group->sources.empty() || std::ranges::any_of(within, shares)) sharing.push_back(group);
     }
     return sharing.size() > 1 && merge_groups(sharing).targets == targets;
@@ -103,13 +114,17 @@ class ModuleMatcher {
 
   // Device linking (-rdc) merges all sources into one container, too.
   bool shares_a_container(const GroupPlan& group) const {
-    const auto is_rdc = [](const std::string& flag) { return flag == "-dc" || flag == "-rdc=true" || flag == "--relocatable-device-code=true"; };
+    const auto is_rdc = [](const std::string& flag) {
+      return flag == "-dc" || flag == "-rdc=true" || flag == "--relocatable-device-code=true";
+    };
     for (const auto& [targets, pile] : piles_) {
       if (!lacking(group.targets, targets).empty()) continue;
       const auto is_partner = [&](const GroupPlan* other) {
-        return other != &group && lacking(other->targets, targets).empty() && share_sources(module_.plan, group, *other);
+        return other != &group && lacking(other->targets, targets).empty() &&
+               share_sources(module_.plan, group, *other);
       };
-      if (std::ranges::any_of(group.flags, is_rdc) || std::ranges::any_of(module_.groups, is_partner)) return true;
+      if (std::ranges::any_of(group.flags, is_rdc) || std::ranges::any_of(module_.groups, is_partner))
+        return true;
     }
     return false;
   }
@@ -119,7 +134,8 @@ class ModuleMatcher {
     std::optional<std::pair<size_t, size_t>> least;
     std::pair<const Targets, Pile>* nearest = nullptr;
     for (auto& entry : piles_) {
-      const std::pair distance(lacking(group.targets, entry.first).size(), lacking(entry.first, group.targets).size());
+      const std::pair distance(lacking(group.targets, entry.first).size(),
+                               lacking(entry.first, group.targets).size());
       const bool is_taken = is_planned(entry.first) || entry.second.claimed == entry.second.containers.size();
       if (is_taken || distance.first == group.targets.size() || (least && distance >= *least)) continue;
       least = distance;
@@ -128,7 +144,8 @@ class ModuleMatcher {
     if (nearest == nullptr) return report_absent(group);
     ++nearest->second.claimed;
     nearest->second.explained = true;
-    report_difference(group, lacking(group.targets, nearest->first), lacking(nearest->first, group.targets), nearest->first);
+    report_difference(group, lacking(group.targets, nearest->first), lacking(nearest->first, group.targets),
+                      nearest->first);
   }
 
   void match_by_name(const GroupPlan& group, std::set<const Container*>& named) {
@@ -152,13 +169,21 @@ class ModuleMatcher {
     if (by_targets.empty()) return report_absent(group);
     for (const auto& [targets, containers] : by_targets) {
       // The patterns may also fit the kernels of another group, such as this one's fallback.
-      if (is_planned(targets) && (lacking(group.targets, targets).empty() || by_targets.contains(group.targets))) continue;
+      if (is_planned(targets) &&
+          (lacking(group.targets, targets).empty() || by_targets.contains(group.targets)))
+        continue;
       report_difference(group, lacking(group.targets, targets), lacking(targets, group.targets), targets);
     }
   }
 
-  void add(Code code, Severity severity, std::string message, std::string hint, const GroupPlan& group, const Gpus& gpus) {
-    findings_.push_back({code, severity, std::move(message), std::move(hint), group.group->where, {.group = group.group->name, .gpus = strs(gpus)}});
+  void add(Code code, Severity severity, std::string message, std::string hint, const GroupPlan& group,
+           const Gpus& gpus) {
+    findings_.push_back({code,
+                         severity,
+                         std::move(message),
+                         std::move(hint),
+                         group.group->where,
+                         {.group = group.group->name, .gpus = strs(gpus)}});
   }
 
   // The GPUs that the plan has the group serve, and that these targets don't.
@@ -173,38 +198,53 @@ class ModuleMatcher {
   void report_absent(const GroupPlan& group) {
     Strings twins;
     for (const GroupPlan* other : module_.groups) {
-      if (other != &group && other->targets == group.targets && piles_.contains(group.targets)) twins.push_back(other->group->name);
+      if (other != &group && other->targets == group.targets && piles_.contains(group.targets))
+        twins.push_back(other->group->name);
     }
-    const std::string evidence = !group.group->symbols.empty() ? "no kernel matches " + join_names(group.group->symbols, "or")
-                                 : twins.empty() ? fmt::format("no container has its targets, {}", list_of(group.targets))
-                                                 : fmt::format("too few containers have {} for both it and {}, so one of them is", list_of(group.targets), join_names(twins));
-    add(Code::missing_group, Severity::error, fmt::format("the group `{}` is missing from {}: {}", group.group->name, module_.name, evidence),
-        fmt::format("check that it was built as {}, with the same options, and that its sources were linked", module_.plan.label()), group, unserved(group, {}));
+    const std::string evidence =
+        !group.group->symbols.empty() ? "no kernel matches " + join_names(group.group->symbols, "or")
+        : twins.empty() ? fmt::format("no container has its targets, {}", list_of(group.targets))
+                        : fmt::format("too few containers have {} for both it and {}, so one of them is",
+                                      list_of(group.targets), join_names(twins));
+    add(Code::missing_group, Severity::error,
+        fmt::format("the group `{}` is missing from {}: {}", group.group->name, module_.name, evidence),
+        fmt::format("check that it was built as {}, with the same options, and that its sources were linked",
+                    module_.plan.label()),
+        group, unserved(group, {}));
   }
 
-  void report_difference(const GroupPlan& group, const Targets& missing, const Targets& extra, const Targets& built) {
-    const std::string hint = "something overrode the plan's `-gencode` flags, or the build was for another variant or arch list";
+  void report_difference(const GroupPlan& group, const Targets& missing, const Targets& extra,
+                         const Targets& built) {
+    const std::string hint =
+        "something overrode the plan's `-gencode` flags, or the build was for another variant or arch list";
     const Gpus lost = unserved(group, built);
     if (!missing.empty()) {
       add(Code::missing_group, Severity::error,
-          fmt::format("the group `{}` lacks {} in {}, where it has {}{}", group.group->name, list_of(missing), module_.name, list_of(built),
+          fmt::format("the group `{}` lacks {} in {}, where it has {}{}", group.group->name, list_of(missing),
+                      module_.name, list_of(built),
                       lost.empty() ? "" : ", so it does not run on " + module_.plan.facts().describe(lost)),
           hint, group, lost);
     }
     if (!extra.empty()) {
       add(Code::unplanned_target, Severity::warning,
-          fmt::format("the group `{}` has {} in {}, which the plan does not have", group.group->name, list_of(extra), module_.name), hint, group, {});
+          fmt::format("the group `{}` has {} in {}, which the plan does not have", group.group->name,
+                      list_of(extra), module_.name),
+          hint, group, {});
     }
   }
 
   void report_unexplained(const Targets& targets, const Pile& pile) {
     Containers containers = pile.containers;
-    std::erase_if(containers, [](const Container* container) { return container->empty || container->role != binary::Role::registered; });
+    std::erase_if(containers, [](const Container* container) {
+      return container->empty || container->role != binary::Role::registered;
+    });
     if (pile.explained || containers.empty() || targets.empty()) return;
-    findings_.push_back({Code::unplanned_target, Severity::warning,
-                         fmt::format("{} has {}{} for {}, and no group is planned for that set of targets", module_.name,
-                                     count_of(containers.size(), "container"), examples_of(containers), list_of(targets)),
-                         "a source outside the manifest, or a library that was linked in, has flags of its own; put it in a group"});
+    findings_.push_back(
+        {Code::unplanned_target, Severity::warning,
+         fmt::format("{} has {}{} for {}, and no group is planned for that set of targets", module_.name,
+                     count_of(containers.size(), "container"), examples_of(containers), list_of(targets)),
+         "a source outside the manifest, or a library that was linked in, has flags of its own; put it in a "
+         "group"});
   }
 
   const BuiltModule& module_;

@@ -20,7 +20,9 @@ bool is_dead_weight(const File& file, const Container& container) {
 }
 
 void sort_by_size(std::vector<KernelSize>& rows) {
-  std::ranges::sort(rows, [](const KernelSize& a, const KernelSize& b) { return std::tie(b.size.stored, a.name) < std::tie(a.size.stored, b.name); });
+  std::ranges::sort(rows, [](const KernelSize& a, const KernelSize& b) {
+    return std::tie(b.size.stored, a.name) < std::tie(a.size.stored, b.name);
+  });
 }
 
 class KernelLedger {
@@ -33,7 +35,9 @@ class KernelLedger {
     Size given;
     for (const binary::Kernel& kernel : image.kernels) {
       done += kernel.size + 1.0;
-      const auto part_of = [&](uint64_t bytes) { return static_cast<uint64_t>(std::llround(static_cast<double>(bytes) * done / total)); };
+      const auto part_of = [&](uint64_t bytes) {
+        return static_cast<uint64_t>(std::llround(static_cast<double>(bytes) * done / total));
+      };
       const Size share{part_of(image.stored) - given.stored, part_of(image.unpacked) - given.unpacked};
       given += share;
       const size_t index = row_of(kernel.name);
@@ -122,7 +126,9 @@ std::vector<Loss> losses_without(const Coverage& coverage, Target target, const 
     Loss loss{gpu};
     for (size_t file = 0; file < coverage.files().size(); ++file) {
       for (const Cohort& cohort : coverage.cohorts(file)) {
-        if (!std::ranges::binary_search(cohort.targets, target) || coverage.pick(cohort, gpu).target != target) continue;
+        if (!std::ranges::binary_search(cohort.targets, target) ||
+            coverage.pick(cohort, gpu).target != target)
+          continue;
         const auto next = coverage.pick(cohort, gpu, target).target;
         (!next ? loss.to_nothing : next->is_ptx() ? loss.to_ptx : loss.to_cubin) += cohort.members.size();
       }

@@ -39,7 +39,7 @@ std::vector<Loss> losses_without(const Coverage& coverage, Target target, const 
 
 // An image is compressed as a whole, so its bytes are shared among its kernels by the size of their code.
 struct KernelSize {
-  std::string name;  // of a kernel: mangled
+  std::string name;    // of a kernel: mangled
   size_t kernels = 0;  // of a template
   size_t images = 0;
   uint64_t code = 0;  // exact, over all cubins

@@ -18,12 +18,16 @@ namespace {
 
 using binary::File;
 
-constexpr std::string_view kSystemLibraries[] = {"libc.so*",   "libm.so*",    "libdl.so*", "librt.so*",  "libpthread.so*", "libutil.so*",
-    "ld-linux*", "libstdc++.so*", "libgcc_s.so*", "libgomp*", "libomp*",   "libz.so*", "libpython3*", "libatomic.so*", "libmvec.so*", "libnuma.so*"};
-constexpr std::string_view kTorchLibraries[] = {"libtorch.so", "libtorch_cpu.so", "libtorch_cuda.so", "libtorch_python.so", "libc10.so", "libc10_cuda.so"};
+constexpr std::string_view kSystemLibraries[] = {
+    "libc.so*",    "libm.so*",      "libdl.so*",    "librt.so*",  "libpthread.so*", "libutil.so*",
+    "ld-linux*",   "libstdc++.so*", "libgcc_s.so*", "libgomp*",   "libomp*",        "libz.so*",
+    "libpython3*", "libatomic.so*", "libmvec.so*",  "libnuma.so*"};
+constexpr std::string_view kTorchLibraries[] = {"libtorch.so",        "libtorch_cpu.so", "libtorch_cuda.so",
+                                                "libtorch_python.so", "libc10.so",       "libc10_cuda.so"};
 // Extensions add functions to these, which does not make them theirs.
-constexpr std::string_view kForeignScopes[] = {"at", "c10", "c10d", "torch", "caffe2", "pybind11", "google", "absl", "fmt",
-    "tensorflow", "tsl", "xla", "tvm", "paddle", "phi", "boost", "gloo", "onnx*", "libkineto", "__*"};
+constexpr std::string_view kForeignScopes[] = {
+    "at",  "c10", "c10d", "torch",  "caffe2", "pybind11", "google", "absl",  "fmt",       "tensorflow",
+    "tsl", "xla", "tvm",  "paddle", "phi",    "boost",    "gloo",   "onnx*", "libkineto", "__*"};
 
 template <class Patterns>
 bool matches_any(const Patterns& patterns, std::string_view name) {
@@ -40,7 +44,8 @@ bool needs_only_known(const File& file, const std::multimap<std::string, const F
     if (!user.linkage.complete) return false;
     const std::vector<CudaLibrary> nvidia = cuda_libraries(user);
     for (const std::string& needed : user.linkage.needed) {
-      if (matches_any(kSystemLibraries, needed) || (!is_torch && matches_any(kTorchLibraries, needed))) continue;
+      if (matches_any(kSystemLibraries, needed) || (!is_torch && matches_any(kTorchLibraries, needed)))
+        continue;
       if (std::ranges::count(nvidia, needed, &CudaLibrary::name) > 0) continue;
       const auto found = by_name.find(needed);
       if (found == by_name.end()) return false;
@@ -60,7 +65,9 @@ bool is_own(const File& file, const std::string& symbol) {
   }
   if (matches_any(kForeignScopes, *scope)) return false;
   const Strings words = split(file.path, "/.");
-  const auto is_named = [&](const std::string& word) { return word == *scope || word == "lib" + std::string(*scope); };
+  const auto is_named = [&](const std::string& word) {
+    return word == *scope || word == "lib" + std::string(*scope);
+  };
   return std::ranges::count(file.linkage.namespaces, *scope) > 0 || std::ranges::any_of(words, is_named);
 }
 
@@ -69,7 +76,8 @@ bool is_own(const File& file, const std::string& symbol) {
 Findings check_symbols(const Inquiry& inquiry) {
   const std::vector<File>& files = inquiry.package.files;
   std::multimap<std::string, const File*> by_name;
-  for (const File& file : files) by_name.emplace(file.linkage.soname.empty() ? file.name() : file.linkage.soname, &file);
+  for (const File& file : files)
+    by_name.emplace(file.linkage.soname.empty() ? file.name() : file.linkage.soname, &file);
   Findings findings;
   for (const File& file : files) {
     const bool uses_cuda = !file.containers.empty() || !cuda_libraries(file).empty();
@@ -77,15 +85,20 @@ Findings check_symbols(const Inquiry& inquiry) {
     Strings missing;
     for (const std::string& symbol : file.linkage.undefined) {
       const size_t hash = std::hash<std::string_view>()(symbol);
-      const auto defines = [&](const File& other) { return std::ranges::binary_search(other.linkage.defined, hash); };
-      if (is_own(file, symbol) && std::ranges::none_of(files, defines)) missing.push_back("`" + binary::template_name(symbol) + "`");
+      const auto defines = [&](const File& other) {
+        return std::ranges::binary_search(other.linkage.defined, hash);
+      };
+      if (is_own(file, symbol) && std::ranges::none_of(files, defines))
+        missing.push_back("`" + binary::template_name(symbol) + "`");
     }
     if (missing.empty()) continue;
-    findings.push_back({Code::missing_symbol, Severity::error,
-                        fmt::format("{} uses {}, which nothing in {} defines, so loading it fails with \"undefined symbol\"", inquiry.name(file),
-                                    some_of(missing, 5), inquiry.package.type == binary::Package::Type::file ? "it" : inquiry.name()),
-                        "a source was left out of the build while its caller stayed in: guard the call with that group's "
-                        "`defines`. If another binary provides it, audit the folder that holds both"});
+    findings.push_back(
+        {Code::missing_symbol, Severity::error,
+         fmt::format("{} uses {}, which nothing in {} defines, so loading it fails with \"undefined symbol\"",
+                     inquiry.name(file), some_of(missing, 5),
+                     inquiry.package.type == binary::Package::Type::file ? "it" : inquiry.name()),
+         "a source was left out of the build while its caller stayed in: guard the call with that group's "
+         "`defines`. If another binary provides it, audit the folder that holds both"});
   }
   return findings;
 }

@@ -27,18 +27,31 @@ constexpr Bytes kCudaNote{"\xE8\3\0\0NVIDIA Corp\0", 16};
 // ABI 7 keeps the SM, its PTX and the toolkit in the ELF header. ABI 8 moved the last two into a note.
 bool has_notes(const Elf64_Ehdr& header) { return header.e_ident[EI_ABIVERSION] >= 8; }
 
-int sm_of(const Elf64_Ehdr& header) { return static_cast<int>(header.e_flags >> (has_notes(header) ? 8 : 0) & 0xFF); }
+int sm_of(const Elf64_Ehdr& header) {
+  return static_cast<int>(header.e_flags >> (has_notes(header) ? 8 : 0) & 0xFF);
+}
 
 Elf64_Ehdr read_header(Bytes start, uint64_t size) {
   const auto header = load<Elf64_Ehdr>(start, 0, "the cubin's header");
-  if (!start.starts_with(ELFMAG) || header.e_machine != kCudaMachine) throw Damage("it does not hold a cubin");
-  if (!fits(size, header.e_shoff, sizeof(Elf64_Shdr) * header.e_shnum)) throw_out_of_bounds("the section table");
+  if (!start.starts_with(ELFMAG) || header.e_machine != kCudaMachine)
+    throw Damage("it does not hold a cubin");
+  if (!fits(size, header.e_shoff, sizeof(Elf64_Shdr) * header.e_shnum))
+    throw_out_of_bounds("the section table");
   return header;
 }
 
 std::optional<CudaVersion> toolkit_of(uint32_t number) {
   if (number < 50 || number > 999) return std::nullopt;
   return CudaVersion{static_cast<int>(number / 10), static_cast<int>(number % 10)};
+}
+
+// The note of 12.8 and 12.9 has no toolkit yet. The one before it has ptxas's banner.
+std::optional<CudaVersion> toolkit_in_banner(Bytes before_note) {
+  constexpr Bytes kBanner = "Cuda compilation tools, release ";
+  const size_t found = before_note.rfind(kBanner);
+  if (found == Bytes::npos) return std::nullopt;
+  const Bytes rest = before_note.substr(found + kBanner.size(), 8);
+  return CudaVersion::parse(rest.substr(0, rest.find(',')));
 }
 
 void read_origin(Unpacker& cubin, Contents& contents) {
@@ -54,6 +67,7 @@ void read_origin(Unpacker& cubin, Contents& contents) {
     if (found != Bytes::npos && fits(bytes.size(), from + found, kCudaNote.size() + 8)) {
       contents.source_sm = load<uint16_t>(bytes, from + found + kCudaNote.size() + 2);
       contents.toolkit = toolkit_of(load<uint16_t>(bytes, from + found + kCudaNote.size() + 4));
+      if (!contents.toolkit) contents.toolkit = toolkit_in_banner(bytes.substr(0, from + found));
       return;
     }
     if (bytes.size() >= cubin.size()) return;
@@ -84,10 +98,10 @@ struct Front {
 };
 
 // Walks the two string tables, unpacking more as it needs to.
-Front find_tables(Unpacker& cubin) {
+Front find_tables(Unpacker& cubin, size_t guess) {
   constexpr size_t kMargin = 64;
   Front front;
-  Bytes bytes = cubin.prefix(cubin.size() / 10 + 4096);
+  Bytes bytes = cubin.prefix(guess);
   if (!bytes.substr(sizeof(Elf64_Ehdr)).starts_with(kTableStart)) return front;
   for (size_t at = sizeof(Elf64_Ehdr) + kTableStart.size(); front.symbols == 0;) {
     const size_t end = bytes[at - 1] == '\0' && at < bytes.size() && bytes[at] == '\0'
@@ -100,7 +114,8 @@ Front find_tables(Unpacker& cubin) {
     }
     const Bytes word = bytes.substr(at, end - at);
     if (word.starts_with('\0')) {
-      if (front.strings != 0 && word.size() >= sizeof(Elf64_Sym)) front.symbols = end / 8 * 8 - sizeof(Elf64_Sym);
+      if (front.strings != 0 && word.size() >= sizeof(Elf64_Sym))
+        front.symbols = end / 8 * 8 - sizeof(Elf64_Sym);
       at = end;
       continue;
     }
@@ -111,8 +126,9 @@ Front find_tables(Unpacker& cubin) {
   return front;
 }
 
-std::optional<Contents> read_from_front(Unpacker& cubin, const Elf64_Ehdr& header) {
-  const Front front = find_tables(cubin);
+std::optional<Contents> read_from_front(Unpacker& cubin, const Elf64_Ehdr& header, size_t likely_front) {
+  const Front front =
+      find_tables(cubin, 4096 + (likely_front != 0 ? likely_front + likely_front / 8 : cubin.size() / 8));
   // With no function there is nothing to check against; such a cubin is small anyway.
   if (front.symbols <= front.strings || front.functions == 0) return std::nullopt;
   Bytes bytes = cubin.prefix(0);
@@ -124,11 +140,14 @@ std::optional<Contents> read_from_front(Unpacker& cubin, const Elf64_Ehdr& heade
     if (!fits(bytes.size(), at, sizeof(Elf64_Sym))) bytes = cubin.prefix(at + at / 4 + sizeof(Elf64_Sym));
     if (!fits(bytes.size(), at, sizeof(Elf64_Sym))) return std::nullopt;
     const auto symbol = load<Elf64_Sym>(bytes, at);
-    const bool named_well = symbol.st_name == 0 || (symbol.st_name < strings.size() && strings[symbol.st_name - 1] == '\0');
+    const bool named_well =
+        symbol.st_name == 0 || (symbol.st_name < strings.size() && strings[symbol.st_name - 1] == '\0');
     if (!named_well || ELF64_ST_TYPE(symbol.st_info) > kLastSymbolType) return std::nullopt;
     // A kernel's helpers lie inside its section, and so have an offset.
-    if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF && symbol.st_value == 0) ++functions;
+    if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF && symbol.st_value == 0)
+      ++functions;
     add_symbol(symbol, names, header.e_type == ET_REL, contents);
+    contents.front = at;
   }
   return contents.occupied ? std::optional(std::move(contents)) : std::nullopt;
 }
@@ -168,10 +187,10 @@ Contents read_whole_cubin(Bytes cubin, Depth depth) {
   return contents;
 }
 
-Contents read_cubin(Unpacker& cubin, Depth depth) {
+Contents read_cubin(Unpacker& cubin, Depth depth, size_t likely_front) {
   const Elf64_Ehdr header = read_header(cubin.prefix(sizeof header), cubin.size());
   std::optional<Contents> contents = depth == Depth::headers ? glance(cubin) : std::nullopt;
-  if (!contents) contents = read_from_front(cubin, header);
+  if (!contents) contents = read_from_front(cubin, header, likely_front);
   const auto is_small = [](const Contents::Entry& kernel) { return kernel.size <= kLargestStub; };
   if (!contents || (depth == Depth::code && std::ranges::any_of(contents->kernels, is_small))) {
     contents = read_whole_cubin(cubin.whole(), depth);
@@ -194,7 +213,8 @@ Arch cubin_arch(Bytes cubin) {
       }
     }
     // Attributes of 4 bytes: format, number, value. Number 9 is `a`, and comes first where it is present.
-    if (section.name == ".nv.compat" && section.bytes(file).starts_with("\2\x09\1")) return {arch.sm, Suffix::a};
+    if (section.name == ".nv.compat" && section.bytes(file).starts_with("\2\x09\1"))
+      return {arch.sm, Suffix::a};
   }
   return arch;
 }

@@ -9,8 +9,8 @@ namespace cuarch::binary {
 
 inline constexpr uint16_t kCudaMachine = 190;
 
-
-Contents read_cubin(Unpacker& cubin, Depth depth);
+// `likely_front` is Contents::front of another cubin of the container, which has the same names.
+Contents read_cubin(Unpacker& cubin, Depth depth, size_t likely_front = 0);
 
 // The same from all of its bytes, by the section headers.
 Contents read_whole_cubin(Bytes cubin, Depth depth);

@@ -39,7 +39,8 @@ void append_output(const char* piece, size_t size, void* opaque) {
 bool run_demangler(const char* symbol, Output& output) {
   enum Option { kParameters = 1, kQualifiers = 2, kNoRecursionLimit = 1 << 18 };
   if (setjmp(output.too_long) != 0) return false;
-  return cplus_demangle_v3_callback(symbol, kParameters | kQualifiers | kNoRecursionLimit, append_output, &output) != 0;
+  return cplus_demangle_v3_callback(symbol, kParameters | kQualifiers | kNoRecursionLimit, append_output,
+                                    &output) != 0;
 }
 
 std::optional<std::string> demangle_fully(const std::string& symbol) {
@@ -52,7 +53,8 @@ std::optional<std::string> demangle_fully(const std::string& symbol) {
 #else
 
 std::optional<std::string> demangle_fully(const std::string& symbol) {
-  const std::unique_ptr<char, void (*)(void*)> text(abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), std::free);
+  const std::unique_ptr<char, void (*)(void*)> text(
+      abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), std::free);
   return text ? std::optional<std::string>(text.get()) : std::nullopt;
 }
 
@@ -78,7 +80,8 @@ std::string without_internal_scopes(std::string text) {
   for (size_t at = text.find("_INTERNAL_"); at != std::string::npos; at = text.find("_INTERNAL_", at)) {
     size_t end = at;
     while (end < text.size() && (is_alnum(text[end]) || text[end] == '_')) ++end;
-    const bool is_scope = (at == 0 || (!is_alnum(text[at - 1]) && text[at - 1] != '_')) && text.compare(end, 2, "::") == 0;
+    const bool is_scope =
+        (at == 0 || (!is_alnum(text[at - 1]) && text[at - 1] != '_')) && text.compare(end, 2, "::") == 0;
     if (is_scope) {
       text.erase(at, end + 2 - at);
     } else {
@@ -111,7 +114,8 @@ std::string template_name(const std::string& symbol) {
     if (rest.starts_with('L')) rest.remove_prefix(1);  // internal linkage
     const auto part = take_identifier(rest);
     if (!part) break;
-    if (!part->starts_with("_INTERNAL_")) parts.emplace_back(part->starts_with("_GLOBAL__N") ? kAnonymous : *part);
+    if (!part->starts_with("_INTERNAL_"))
+      parts.emplace_back(part->starts_with("_GLOBAL__N") ? kAnonymous : *part);
   } while (nested);
   return parts.empty() ? symbol : join(parts, "::");
 }

@@ -7,9 +7,10 @@
 
 namespace cuarch::binary {
 
-// The name with its template arguments and parameters, without the return type: `vllm::kernel<float>(float*)`.
-// What nvcc adds to keep the static functions of sources apart is left out, so the name is the same from
-// one build to the next. A name that is not mangled, or can't be read, comes back as it is.
+// The name with its template arguments and parameters, without the return type:
+// `vllm::kernel<float>(float*)`. What nvcc adds to keep the static functions of sources apart is left out, so
+// the name is the same from one build to the next. A name that is not mangled, or can't be read, comes back
+// as it is.
 std::string demangle(const std::string& symbol);
 
 // The name alone, which all instances of a template share: `vllm::kernel`. Far quicker than demangle().

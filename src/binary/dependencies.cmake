@@ -58,5 +58,5 @@ endif()
 
 option(CUARCH_BUILD_FUZZERS "Build the libFuzzer targets (needs Clang)" OFF)
 if(CUARCH_BUILD_FUZZERS)
-  add_subdirectory(tests/fuzz)
+  include(tests/fuzz/fuzzers.cmake)
 endif()

@@ -24,7 +24,8 @@ std::vector<Elf64_Phdr> read_segments(Bytes table) {
 
 std::vector<Elf64_Phdr> segments_at_start(Bytes start) {
   const auto header = load<Elf64_Ehdr>(start, 0, "the ELF header");
-  return read_segments(start.substr(std::min<uint64_t>(header.e_phoff, start.size()), sizeof(Elf64_Phdr) * header.e_phnum));
+  return read_segments(
+      start.substr(std::min<uint64_t>(header.e_phoff, start.size()), sizeof(Elf64_Phdr) * header.e_phnum));
 }
 
 std::optional<Region> region_of(const Section& section) {
@@ -32,7 +33,8 @@ std::optional<Region> region_of(const Section& section) {
   if (section.type == SHT_NOBITS) return std::nullopt;
   if (name == ".nv_fatbin") return Region{section.range, Role::registered, true, name};
   if (name == "__nv_relfatbin") return Region{section.range, Role::link_input, true, name};
-  const bool is_data = section.type == SHT_PROGBITS && (section.flags & (SHF_ALLOC | SHF_EXECINSTR)) == SHF_ALLOC;
+  const bool is_data =
+      section.type == SHT_PROGBITS && (section.flags & (SHF_ALLOC | SHF_EXECINSTR)) == SHF_ALLOC;
   if (!is_data || name.starts_with(".eh_frame") || name.starts_with(".gcc_except")) return std::nullopt;
   return Region{section.range, Role::data, false, name};
 }
@@ -63,7 +65,8 @@ void read_symbols(Bytes symbols, Bytes strings, Bytes versions, Linkage& linkage
     if (symbol.st_shndx != SHN_UNDEF) {
       linkage.defined.push_back(std::hash<std::string_view>()(name));
       if (is_strong) namespaces.insert(outer_scope(name).value_or(""));
-    } else if (is_strong && (!fits(versions.size(), 2 * index, 2) || load<uint16_t>(versions, 2 * index) <= 1)) {
+    } else if (is_strong &&
+               (!fits(versions.size(), 2 * index, 2) || load<uint16_t>(versions, 2 * index) <= 1)) {
       linkage.undefined.emplace_back(name);
     }
   }
@@ -76,7 +79,8 @@ void read_linkage(const Excerpts& file, const std::vector<Section>& sections, Fi
   const auto strings_of = [&](const Section& user) { return section_at(sections, user.link).bytes(file); };
   try {
     if (const auto dynamic = find(SHT_DYNAMIC); dynamic != sections.end()) {
-      if (read_dynamic(dynamic->bytes(file), strings_of(*dynamic), result.linkage)) result.format = Format::program;
+      if (read_dynamic(dynamic->bytes(file), strings_of(*dynamic), result.linkage))
+        result.format = Format::program;
     }
     if (const auto symbols = find(SHT_DYNSYM); symbols != sections.end()) {
       const auto versions = find(SHT_GNU_versym);
@@ -122,7 +126,8 @@ std::vector<Section> read_sections(const Excerpts& file, const Elf64_Ehdr& heade
   sections.reserve(count);
   for (size_t at = 0; at < table.size(); at += sizeof(Elf64_Shdr)) {
     const auto raw = load<Elf64_Shdr>(table, at);
-    sections.push_back({names.at(raw.sh_name), raw.sh_type, raw.sh_link, raw.sh_flags, {raw.sh_offset, raw.sh_size}});
+    sections.push_back(
+        {names.at(raw.sh_name), raw.sh_type, raw.sh_link, raw.sh_flags, {raw.sh_offset, raw.sh_size}});
     if (raw.sh_type == SHT_PROGBITS && !fits(file.size(), raw.sh_offset, raw.sh_size)) {
       throw_out_of_bounds(fmt::format("the section `{}`", sections.back().name.substr(0, 64)));
     }
@@ -133,8 +138,12 @@ std::vector<Section> read_sections(const Excerpts& file, const Elf64_Ehdr& heade
 HostLayout read_elf(const Excerpts& file) {
   const auto header = load<Elf64_Ehdr>(file.at({0, sizeof(Elf64_Ehdr)}, "the ELF header"), 0);
   HostLayout layout;
-  layout.file.format = header.e_type == ET_REL ? Format::object : header.e_type == ET_DYN ? Format::library : Format::program;
-  layout.file.machine = header.e_machine == EM_X86_64 ? "x86_64" : header.e_machine == EM_AARCH64 ? "aarch64" : "";
+  layout.file.format = header.e_type == ET_REL   ? Format::object
+                       : header.e_type == ET_DYN ? Format::library
+                                                 : Format::program;
+  layout.file.machine = header.e_machine == EM_X86_64    ? "x86_64"
+                        : header.e_machine == EM_AARCH64 ? "aarch64"
+                                                         : "";
   const std::vector<Section> sections = read_sections(file, header);
   for (const Section& section : sections) {
     if (const auto region = region_of(section)) layout.regions.push_back(*region);
@@ -170,7 +179,8 @@ std::vector<Range> elf_excerpts(Bytes start) {
   // The last few segments, if they are patchelf's, may hold the symbols.
   uint64_t left = kHead;
   for (size_t i = 0; i < loads.size(); ++i) {
-    const bool follows_dynamic = dynamic && Range{loads[i].p_offset, loads[i].p_filesz}.end() > dynamic->p_offset;
+    const bool follows_dynamic =
+        dynamic && Range{loads[i].p_offset, loads[i].p_filesz}.end() > dynamic->p_offset;
     if (i != 0 && !follows_dynamic) continue;
     const uint64_t size = std::min(loads[i].p_filesz, i == 0 ? kHead : left);
     wanted.push_back({loads[i].p_offset, size});
@@ -182,7 +192,8 @@ std::vector<Range> elf_excerpts(Bytes start) {
 uint64_t elf_loaded_end(Bytes start) {
   // patchelf's segments, which have come to lie after the symbols, are never the first writable one.
   for (const Elf64_Phdr& segment : segments_at_start(start)) {
-    if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0) return Range{segment.p_offset, segment.p_filesz}.end();
+    if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0)
+      return Range{segment.p_offset, segment.p_filesz}.end();
   }
   return UINT64_MAX;
 }

@@ -25,7 +25,10 @@ class BadContainer : public Damage {
 };
 
 ImageKind kind_of(uint16_t raw) {
-  return raw == 1 ? ImageKind::ptx : raw == 2 ? ImageKind::cubin : raw == 8 ? ImageKind::lto : ImageKind::other;
+  return raw == 1   ? ImageKind::ptx
+         : raw == 2 ? ImageKind::cubin
+         : raw == 8 ? ImageKind::lto
+                    : ImageKind::other;
 }
 
 Compression compression_of(uint64_t flags, uint32_t compressed_size) {

@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include <array>
 #include <utility>
 
 #include "binary/cubin.h"
@@ -33,13 +34,15 @@ HostLayout layout_of(Content content, const Excerpts& file) {
   uint64_t end = 0;
   for (const Region& region : layout.regions) {
     if (region.range.end() > file.size()) throw_out_of_bounds(fmt::format("the section `{}`", region.name));
-    if (std::exchange(end, region.range.end()) > region.range.offset) throw Damage("its sections overlap: it is corrupt");
+    if (std::exchange(end, region.range.end()) > region.range.offset)
+      throw Damage("its sections overlap: it is corrupt");
   }
   return layout;
 }
 
 [[noreturn]] void throw_bad_container(uint64_t offset, std::string_view why) {
-  throw Damage(fmt::format("the container of GPU code at offset {:#x} is truncated or corrupt: {}", offset, why));
+  throw Damage(
+      fmt::format("the container of GPU code at offset {:#x} is truncated or corrupt: {}", offset, why));
 }
 
 // Keeps the hits that are containers of some region, and gives them its role.
@@ -90,8 +93,10 @@ void inspect_in_memory(Hit& hit, Bytes file, bool verify, const FileContext& con
   for (const ImageKind kind : {ImageKind::cubin, ImageKind::ptx}) {
     for (size_t index = 0; index < hit.payloads.size() && hit.damage.empty(); ++index) {
       const Image& image = hit.container.images[index];
-      if (image.kind != kind || !(verify ? image.readable() : inspector.wants(hit.container, image))) continue;
-      inspect(inspector, hit, index, slice(file, hit.payloads[index].offset, hit.payloads[index].size, "an image"), verify);
+      if (image.kind != kind || !(verify ? image.readable() : inspector.wants(hit.container, image)))
+        continue;
+      inspect(inspector, hit, index,
+              slice(file, hit.payloads[index].offset, hit.payloads[index].size, "an image"), verify);
     }
   }
   inspector.finish(hit.container);
@@ -103,11 +108,13 @@ void inspect_all(std::vector<Hit>& hits, Bytes file, const FileContext& context)
   constexpr uint64_t kVerifyUpTo = uint64_t{1} << 20;
   constexpr size_t kDataSample = 32;
   uint64_t unpacked = 0;
-  size_t data_seen = 0;
+  std::array<size_t, 2> data_seen{};  // without and with a cubin
   std::vector<Hit*> chosen;
   for (Hit& hit : hits) {
     for (const Image& image : hit.container.images) unpacked += image.unpacked;
-    const bool sampled_out = hit.container.role == Role::data && ++data_seen > kDataSample;
+    const bool has_cubin = std::ranges::count(hit.container.images, ImageKind::cubin, &Image::kind) > 0;
+    const bool sampled_out =
+        hit.container.role == Role::data && ++data_seen.at(has_cubin ? 1 : 0) > kDataSample;
     if (context.depth > Depth::headers || !sampled_out) chosen.push_back(&hit);
   }
   std::ranges::stable_sort(chosen, std::greater(), [](const Hit* hit) { return hit->end - hit->begin; });
@@ -120,7 +127,8 @@ void inspect_all(std::vector<Hit>& hits, Bytes file, const FileContext& context)
 File read_bare_image(Content content, Bytes bytes, const FileContext& context) {
   File file{.format = content == Content::ptx ? Format::ptx : Format::cubin, .size = bytes.size()};
   std::string text;
-  if (content == Content::ptx && bytes.find_first_of("\xEF\xFE\xFF") == 0) bytes = text = decode_text(std::string(bytes), "the PTX");
+  if (content == Content::ptx && bytes.find_first_of("\xEF\xFE\xFF") == 0)
+    bytes = text = decode_text(std::string(bytes), "the PTX");
   Container& container = file.containers.emplace_back();
   container.images.push_back(content == Content::ptx ? ptx_image(bytes)
                                                      : Image{.kind = ImageKind::cubin,
@@ -171,18 +179,22 @@ File read_binary(Content content, Reader& stream, const FileContext& context) {
     return read_bare_image(content, bytes, context);
   }
   const Bytes start = stream.peek(kHeaderBytes);
-  Excerpts file(content == Content::elf ? elf_excerpts(start) : content == Content::pe ? pe_excerpts(start) : std::vector<Range>());
+  Excerpts file(content == Content::elf  ? elf_excerpts(start)
+                : content == Content::pe ? pe_excerpts(start)
+                                         : std::vector<Range>());
   const uint64_t loaded_end = content == Content::elf ? elf_loaded_end(start) : UINT64_MAX;
   int names_left = 4;
   stream.watch([&](uint64_t offset, Bytes chunk) {
     // lld puts the section names before the symbol names, which may be hundreds of megabytes.
     constexpr size_t kMostToKeep = size_t{2} << 20;
-    const bool has_names = offset + chunk.size() > loaded_end && names_left > 0 && chunk.size() <= kMostToKeep &&
+    const bool has_names = offset + chunk.size() > loaded_end && names_left > 0 &&
+                           chunk.size() <= kMostToKeep &&
                            find_bytes(chunk, Bytes("\0.shstrtab\0", 11), 1) != Bytes::npos;
     if (has_names) --names_left;
     file.feed(offset, chunk, has_names);
   });
-  const std::unique_ptr<Reader, void (*)(Reader*)> unwatch(&stream, [](Reader* reader) { reader->watch(nullptr); });
+  const std::unique_ptr<Reader, void (*)(Reader*)> unwatch(&stream,
+                                                           [](Reader* reader) { reader->watch(nullptr); });
   std::vector<Hit> hits = scan_stream(stream, context);
   HostLayout layout = layout_of(content, file);
   return finish(std::move(layout.file), assign(std::move(hits), layout.regions));

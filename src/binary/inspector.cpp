@@ -38,16 +38,23 @@ void Inspector::inspect(Container& container, Image& image, Bytes payload, bool 
       const Bytes whole = unpacker.whole();
       if (is_cubin) read_whole_cubin(whole, Depth::headers);
     }
-    const Contents contents = is_cubin ? read_cubin(unpacker, depth_) : read_ptx(unpacker, depth_);
+    const Contents contents = is_cubin ? read_cubin(unpacker, depth_, front_) : read_ptx(unpacker, depth_);
     if (depth_ > Depth::headers) {
       image.kernels.reserve(contents.kernels.size());
       for (const auto& kernel : contents.kernels) {
-        image.kernels.push_back({names_.intern(kernel.name), kernel.size, kernel.body});
+        // The images of a container mostly list the same kernels in the same order, which saves hashing.
+        const size_t index = image.kernels.size();
+        const bool is_same = index < last_kernels_.size() && *last_kernels_[index].name == kernel.name;
+        image.kernels.push_back(
+            {is_same ? last_kernels_[index].name : names_.intern(kernel.name), kernel.size, kernel.body});
       }
+      last_kernels_ = image.kernels;
+      front_ = contents.front;
     }
     const auto own = std::ranges::find_if_not(contents.kernels, is_cub_probe, &Contents::Entry::name);
- if (container.example.empty() && own != contents.kernels.end()) container.example = template_name(std::string(own->name));
- image.source_sm = contents.source_sm;
+    if (container.example.empty() && own != contents.kernels.end())
+      container.example = template_name(std::string(own->name));
+    image.source_sm = contents.source_sm;
     container.toolkit = std::max(container.toolkit, contents.toolkit);
     occupied_ = occupied_ || contents.occupied;
   } catch (const Damage& damage) {

@@ -19,6 +19,8 @@ class Inspector {
   Depth depth_;
   NamePool& names_;
   size_t inspected_ = 0;
+  size_t front_ = 0;
+  std::vector<Kernel> last_kernels_;
   bool occupied_ = false;
   bool saw_cubin_ = false;
 };

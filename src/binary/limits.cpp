@@ -8,9 +8,10 @@ namespace cuarch::binary {
 
 void Budget::check_stream(uint64_t position) const {
   if (position <= limit_) return;
-  throw LimitExceeded(fmt::format("it unpacks to more than {}, the limit for a file of this size ({} GiB, or "
-                                  "{} times the file)",
-                                  format_bytes(limit_), kAlwaysAllowedBytes >> 30, kMaxExpansion));
+  throw LimitExceeded(
+      fmt::format("it unpacks to more than {}, the limit for a file of this size ({} GiB, or "
+                  "{} times the file)",
+                  format_bytes(limit_), kAlwaysAllowedBytes >> 30, kMaxExpansion));
 }
 
 void Budget::charge(uint64_t bytes) {

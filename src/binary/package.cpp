@@ -13,7 +13,8 @@ std::optional<Target> Image::target() const {
 
 std::string Image::label() const {
   if (const auto known = target()) return known->str();
-  return kind == ImageKind::lto ? "lto_" + arch.compact() : fmt::format("kind-{:#x}_{}", raw_kind, arch.compact());
+  return kind == ImageKind::lto ? "lto_" + arch.compact()
+                                : fmt::format("kind-{:#x}_{}", raw_kind, arch.compact());
 }
 
 Targets Container::targets() const {

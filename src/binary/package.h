@@ -71,8 +71,8 @@ struct Container {
   bool empty = false;                  // known to hold no kernel and no variable
   std::optional<CudaVersion> toolkit;  // that built its cubins
   std::string source;                  // the `.cu` file, where the container says
-  std::string example;  // the name of one of its kernels, for messages; may be empty
- std::vector<Image> images;
+  std::string example;                 // the name of one of its kernels, for messages; may be empty
+  std::vector<Image> images;
 
   Targets targets() const;  // sorted, each once
 };
@@ -122,7 +122,7 @@ struct Package {
 
   std::string path;
   Type type = Type::file;
- Depth depth = Depth::headers;
+  Depth depth = Depth::headers;
   uint64_t size = 0;        // on disk
   std::vector<File> files;  // sorted by path; host-only binaries too
   std::vector<Unread> unread;
@@ -140,9 +140,10 @@ struct ReadOptions {
 // no known format, or past a limit.
 Package read_package(const fs::path& path, const ReadOptions& options = {});
 
-// The names and contents of a ZIP's members that match a pattern of path_matches(), sorted. Throws InputError,
-// also for such a member of more than `limit` bytes.
-std::vector<std::pair<std::string, std::string>> read_zip_members(const fs::path& path, std::string_view pattern,
- size_t limit = kMaxTextBytes);
+// The names and contents of a ZIP's members that match a pattern of path_matches(), sorted. Throws
+// InputError, also for such a member of more than `limit` bytes.
+std::vector<std::pair<std::string, std::string>> read_zip_members(const fs::path& path,
+                                                                  std::string_view pattern,
+                                                                  size_t limit = kMaxTextBytes);
 
 }  // namespace cuarch::binary

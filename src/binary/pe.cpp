@@ -74,10 +74,12 @@ void read_imports(const Excerpts& file, const Headers& headers, const ImportTabl
   constexpr uint64_t kLongestName = 260;
   const auto range = headers.directory(table.directory);
   for (size_t index = 0; range && index < kMostImports; ++index) {
-    const Bytes entry = file.at({range->offset + index * table.entry_bytes, table.entry_bytes}, "the import table");
+    const Bytes entry =
+        file.at({range->offset + index * table.entry_bytes, table.entry_bytes}, "the import table");
     const auto name = headers.locate(load<uint32_t>(entry, table.name_field));
     if (!name) break;
-    needed.emplace_back(c_string(file.at({name->offset, std::min(name->size, kLongestName)}, "a DLL's name"), 0));
+    needed.emplace_back(
+        c_string(file.at({name->offset, std::min(name->size, kLongestName)}, "a DLL's name"), 0));
   }
 }
 
@@ -103,7 +105,8 @@ HostLayout read_pe(const Excerpts& file) {
     }
   }
   try {
-    for (const ImportTable& table : kImportTables) read_imports(file, headers, table, layout.file.linkage.needed);
+    for (const ImportTable& table : kImportTables)
+      read_imports(file, headers, table, layout.file.linkage.needed);
   } catch (const OutOfReach&) {
     layout.file.linkage.complete = false;
   }

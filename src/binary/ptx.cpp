@@ -113,7 +113,7 @@ Contents read_ptx(Unpacker& ptx, Depth depth) {
   const Bytes start = ptx.prefix(kGlance).substr(0, kGlance);
   if (!contains(start, ".version") && !starts_like_ptx(start, true)) throw Damage("it does not hold PTX");
   const size_t first = depth == Depth::headers ? find_entry(start, 0) : Bytes::npos;
- const Bytes text = first != Bytes::npos && start.find('{', first) != Bytes::npos ? start : ptx.whole();
+  const Bytes text = first != Bytes::npos && start.find('{', first) != Bytes::npos ? start : ptx.whole();
   Contents contents;
   for (size_t at = find_entry(text, 0); at != Bytes::npos;) {
     const size_t next = find_entry(text, at + 1);

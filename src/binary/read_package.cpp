@@ -31,7 +31,8 @@ unsigned thread_count() { return std::min(core_count(), 16U); }
 
 class OpenFile {
  public:
-  explicit OpenFile(fs::path path) : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC)) {
+  explicit OpenFile(fs::path path)
+      : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC)) {
     if (descriptor_ < 0) throw_unreadable(path_, errno);
   }
   ~OpenFile() {
@@ -81,8 +82,10 @@ std::vector<Listed> list_files(const fs::path& root, Walker& walker) {
     if (stat(entry.path().c_str(), &status) != 0) continue;  // a dangling link
     const std::string path = entry.path().string().substr(prefix);
     if (S_ISREG(status.st_mode)) {
-      files.push_back({entry.is_symlink(), path, static_cast<uint64_t>(status.st_size), {status.st_dev, status.st_ino}});
-    } else if (S_ISDIR(status.st_mode) && entry.is_symlink() && !(fs::canonical(entry) / "").string().starts_with(real_root)) {
+      files.push_back(
+          {entry.is_symlink(), path, static_cast<uint64_t>(status.st_size), {status.st_dev, status.st_ino}});
+    } else if (S_ISDIR(status.st_mode) && entry.is_symlink() &&
+               !(fs::canonical(entry) / "").string().starts_with(real_root)) {
       walker.pass_over(path, "it is a link to a folder elsewhere");
     }
   }
@@ -126,23 +129,27 @@ Package read_package(const fs::path& path, const ReadOptions& options) {
     package.size = static_cast<uint64_t>(status.st_size);
     walker.read("", OpenFile(path).map(package.size), thread_count());
   } else {
-    throw InputError(fmt::format("`{}` is a pipe or a device, not a file", path.string()), "save it to a file first");
+    throw InputError(fmt::format("`{}` is a pipe or a device, not a file", path.string()),
+                     "save it to a file first");
   }
   std::ranges::stable_sort(package.files, {}, &File::path);
   std::ranges::stable_sort(package.unread, {}, &Unread::path);
   std::ranges::sort(package.distributions);
   for (const File& file : package.files) {
-    if (!file.linkage.complete) package.unread.push_back({file.path, "the libraries and symbols that it needs were out of reach"});
+    if (!file.linkage.complete)
+      package.unread.push_back({file.path, "the libraries and symbols that it needs were out of reach"});
   }
   return package;
 }
 
-std::vector<std::pair<std::string, std::string>> read_zip_members(const fs::path& path, std::string_view pattern, size_t limit) {
+std::vector<std::pair<std::string, std::string>> read_zip_members(const fs::path& path,
+                                                                  std::string_view pattern, size_t limit) {
   OpenFile file(path);
   const Bytes zip = file.map(fs::file_size(path));
   if (sniff(zip.substr(0, kSniffBytes), "") != Content::zip) {
     const Impostor impostor = identify(zip.substr(0, kSniffBytes));
-    throw InputError(fmt::format("`{}` is not a ZIP: it is {}", path.string(), impostor.description), impostor.hint);
+    throw InputError(fmt::format("`{}` is not a ZIP: it is {}", path.string(), impostor.description),
+                     impostor.hint);
   }
   std::vector<std::pair<std::string, std::string>> members;
   Budget budget(zip.size());
@@ -150,11 +157,13 @@ std::vector<std::pair<std::string, std::string>> read_zip_members(const fs::path
     read_zip(zip, budget, 1, [&](const Member& member, Reader& content) {
       if (!path_matches(pattern, member.name)) return;
       if (!member.obstacle.empty()) throw Damage(fmt::format("`{}`: {}", member.name, member.obstacle));
-      if (*member.size > limit) throw Damage(fmt::format("`{}` is over {}", member.name, format_bytes(limit)));
+      if (*member.size > limit)
+        throw Damage(fmt::format("`{}` is over {}", member.name, format_bytes(limit)));
       members.emplace_back(member.name, content.need(*member.size, member.name));
     });
   } catch (const Damage& damage) {
-    throw InputError(fmt::format("cannot read `{}`: {}", path.string(), damage.what()), "download or build it again");
+    throw InputError(fmt::format("cannot read `{}`: {}", path.string(), damage.what()),
+                     "download or build it again");
   }
   std::ranges::sort(members);
   return members;

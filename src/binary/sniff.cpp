@@ -48,7 +48,8 @@ Content sniff(Bytes start, std::string_view name) {
   // The second is a skippable frame, with which pzstd starts.
   if (start.starts_with("\x28\xB5\x2F\xFD") || start.starts_with("P*M\x18")) return Content::zstd;
   if (start.starts_with("\3757zXZ")) return Content::bzip2_or_xz;
-  if (start.starts_with("BZh") && start.size() >= 10 && start.substr(4, 6) == "1AY&SY") return Content::bzip2_or_xz;
+  if (start.starts_with("BZh") && start.size() >= 10 && start.substr(4, 6) == "1AY&SY")
+    return Content::bzip2_or_xz;
   if (is_pe(start)) return Content::pe;
   if (is_coff(start, name)) return Content::coff;
   return starts_like_ptx(start, lower(name).ends_with(".ptx")) ? Content::ptx : Content::unknown;
@@ -58,8 +59,9 @@ bool promises_code(std::string_view name) {
   std::string base = lower(name.substr(name.rfind('/') + 1));
   if (base.starts_with("._")) return false;  // what macOS adds to an archive for each file
   if (contains(base, ".so.")) base.erase(base.find_last_not_of("0123456789.") + 1);
-  constexpr std::string_view kEndings[] = {".so",    ".pyd", ".dll", ".cubin",  ".fatbin", ".a",      ".whl",
-                                           ".conda", ".tar", ".tgz", ".tar.gz", ".tar.xz", ".tar.bz2", ".tar.zst"};
+  constexpr std::string_view kEndings[] = {".so",     ".pyd",    ".dll",     ".cubin",  ".fatbin",
+                                           ".a",      ".whl",    ".conda",   ".tar",    ".tgz",
+                                           ".tar.gz", ".tar.xz", ".tar.bz2", ".tar.zst"};
   return std::ranges::any_of(kEndings, [&](std::string_view ending) { return base.ends_with(ending); });
 }
 

@@ -111,10 +111,16 @@ Bytes Reader::pull() {
   if (chunk.empty()) source_ = nullptr;
   if (watcher_) watcher_(pulled_, chunk);
   pulled_ += chunk.size();
-  return chunk;
+  return chunk_ = chunk;
 }
 
 Bytes Reader::refill(size_t count) {
+  // Once past what straddled two chunks, go back to reading in place.
+  const size_t unread = window_.size() + pending_.size();
+  if (!pending_.empty() && unread <= chunk_.size()) {
+    window_ = chunk_.substr(chunk_.size() - unread);
+    pending_ = {};
+  }
   if (window_.empty()) window_ = pull();
   if (window_.size() >= count || (!source_ && pending_.empty())) return window_;
   joined_.assign(window_);

@@ -54,6 +54,7 @@ class Reader {
 
   Source source_;
   Bytes window_;        // the unread bytes at hand: part of a chunk, or of `joined_`
+  Bytes chunk_;         // the last one from the source
   Bytes pending_;       // the rest of the last chunk, which follows `window_`
   std::string joined_;  // for what straddles chunks
   uint64_t position_ = 0;

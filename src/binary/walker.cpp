@@ -44,18 +44,23 @@ std::string tidy(std::string name) {
 
 Walker::Place Walker::Place::inside(const std::string& member) const {
   if (nesting >= kMaxNesting) {
-    throw LimitExceeded(fmt::format("archives are nested more than {} deep, which is the limit", kMaxNesting));
+    throw LimitExceeded(
+        fmt::format("archives are nested more than {} deep, which is the limit", kMaxNesting));
   }
   // A `.conda` keeps its files in `pkg-NAME.tar.zst`, which is no part of their paths.
   const std::string base = path.substr(path.rfind('/') + 1);
-  const bool is_wrapper = (base.starts_with("pkg-") || base.starts_with("info-")) && base.ends_with(".tar.zst");
-  const std::string folder = is_wrapper ? path.substr(0, path.size() - base.size()) : path.empty() ? "" : path + "/";
+  const bool is_wrapper =
+      (base.starts_with("pkg-") || base.starts_with("info-")) && base.ends_with(".tar.zst");
+  const std::string folder = is_wrapper     ? path.substr(0, path.size() - base.size())
+                             : path.empty() ? ""
+                                            : path + "/";
   if (member.empty()) return {path, name, budget, threads, nesting + 1, objects};
   return {folder + member, folder + member, budget, threads, nesting + 1, objects};
 }
 
 std::string Walker::describe(const Place& place) const {
-  return place.path.empty() ? fmt::format("`{}`", package_.path) : fmt::format("`{}` in `{}`", place.path, package_.path);
+  return place.path.empty() ? fmt::format("`{}`", package_.path)
+                            : fmt::format("`{}` in `{}`", place.path, package_.path);
 }
 
 void Walker::pass_over(const std::string& path, std::string reason) {
@@ -77,7 +82,8 @@ bool Walker::excluded(const std::string& path) {
     const std::scoped_lock lock(mutex_);
     package_.distributions.push_back(path.substr(0, path.size() - kMetadata.size()));
   }
-  return std::ranges::any_of(options_.exclude, [&](const std::string& pattern) { return path_selected(pattern, path); });
+  return std::ranges::any_of(options_.exclude,
+                             [&](const std::string& pattern) { return path_selected(pattern, path); });
 }
 
 bool Walker::considers(const std::string& path, Bytes start) {
@@ -90,7 +96,8 @@ MemberVisitor Walker::members_of(const Place& place) {
     if (excluded(inner.path)) return;
     if (member.obstacle.empty()) return visit(inner, content, member.size);
     if (promises_code(inner.name)) {
-      throw InputError(fmt::format("cannot read {}: {}", describe(inner), member.obstacle), "unpack the archive, and name the folder");
+      throw InputError(fmt::format("cannot read {}: {}", describe(inner), member.obstacle),
+                       "unpack the archive, and name the folder");
     }
     pass_over(inner.path, member.obstacle);
   };
@@ -99,12 +106,17 @@ MemberVisitor Walker::members_of(const Place& place) {
 void Walker::reject(const Place& place, Bytes start) {
   if (!place.path.empty() && !promises_code(place.name)) return;
   const Impostor impostor = identify(start);
-  const bool is_botched_download = contains(impostor.description, "LFS") || contains(impostor.description, "HTML");
+  const bool is_botched_download =
+      contains(impostor.description, "LFS") || contains(impostor.description, "HTML");
   if (place.path.empty() || is_botched_download) {
-    throw InputError(fmt::format("{} {} {}", describe(place), place.path.empty() && place.nesting > 0 ? "unpacks to a file that is" : "is", impostor.description), impostor.hint);
+    throw InputError(fmt::format("{} {} {}", describe(place),
+                                 place.path.empty() && place.nesting > 0 ? "unpacks to a file that is" : "is",
+                                 impostor.description),
+                     impostor.hint);
   }
   // A ZIP holds a symbolic link as the text of its target.
-  const bool is_link = !start.empty() && start.size() < 256 && start.find_first_of(Bytes("\0\n ", 3)) == Bytes::npos;
+  const bool is_link =
+      !start.empty() && start.size() < 256 && start.find_first_of(Bytes("\0\n ", 3)) == Bytes::npos;
   if (!impostor.harmless && !is_link) pass_over(place.path, "it is " + impostor.description);
 }
 
@@ -134,9 +146,10 @@ void Walker::visit_static_library(const Place& place, Reader& content, std::opti
 }
 
 void Walker::visit_compressed(const Place& place, Content kind, Reader& content) {
-  const Source source = kind == Content::bzip2_or_xz
-                            ? bzip2_or_xz_source(content)
-                            : decoded(kind == Content::gzip ? gzip_decoder(content) : zstd_decoder(content), place.threads > 1);
+  const Source source =
+      kind == Content::bzip2_or_xz
+          ? bzip2_or_xz_source(content)
+          : decoded(kind == Content::gzip ? gzip_decoder(content) : zstd_decoder(content), place.threads > 1);
   Reader unpacked([&, total = uint64_t{0}]() mutable {
     constexpr uint64_t kProgressStep = uint64_t{64} << 20;
     const Bytes chunk = source ? source() : Bytes();
@@ -172,8 +185,9 @@ void Walker::visit(const Place& place, Reader& content, std::optional<uint64_t> 
     if (promises_code(place.name) || (kind != Content::unknown && !is_compression(kind))) content.drain();
   } catch (const Damage& damage) {
     // Packages carry compressed data files, some of them broken on purpose for their tests.
-    const bool is_data = !place.path.empty() && !promises_code(place.name) &&
-                         (is_compression(kind) || kind == Content::zip || (kind == Content::unknown && !size));
+    const bool is_data =
+        !place.path.empty() && !promises_code(place.name) &&
+        (is_compression(kind) || kind == Content::zip || (kind == Content::unknown && !size));
     if (!is_data || dynamic_cast<const LimitExceeded*>(&damage) != nullptr) {
       throw InputError(fmt::format("cannot read {}: {}", describe(place), damage.what()), hint_for(damage));
     }

@@ -164,7 +164,8 @@ void visit_open_ended(const Entry& entry, Reader& zip, Budget& budget, const Mem
     visit({entry.name}, content);
     content.drain();
   } else if (!zip.peek(4).starts_with(kDescriptor)) {
-    throw Damage(fmt::format("`{}` has no size, so this ZIP can't be read inside another archive", entry.name));
+    throw Damage(
+        fmt::format("`{}` has no size, so this ZIP can't be read inside another archive", entry.name));
   }
   if (zip.peek(4).starts_with(kDescriptor)) zip.skip(4);
   if (load<uint32_t>(zip.peek(4), 0, "a ZIP member") != crc) {

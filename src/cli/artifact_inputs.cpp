@@ -10,9 +10,15 @@
 
 namespace cuarch::cli {
 
-Flag exclude_flag() { return {"--exclude", "PATTERN", "Leave out these files of an archive or folder, as in .gitignore", Arity::repeated}; }
+Flag exclude_flag() {
+  return {"--exclude", "PATTERN", "Leave out these files of an archive or folder, as in .gitignore",
+          Arity::repeated};
+}
 
-Flag filter_flag() { return {"--filter", "TEXT", "Only kernels whose name holds this text, or matches this pattern", Arity::repeated}; }
+Flag filter_flag() {
+  return {"--filter", "TEXT", "Only kernels whose name holds this text, or matches this pattern",
+          Arity::repeated};
+}
 
 Flag top_flag() { return {"--top", "N", "Rows of each long table; 0 shows all"}; }
 
@@ -31,14 +37,17 @@ audit::Question question_of(const Args& args, const Facts& facts) {
   std::set<Gpu> gpus;
   for (const std::string& list : args.values("--gpu")) {
     const Strings names = split(list, ",;");
-    if (names.empty()) throw InputError("`--gpu` is empty", "name a GPU, such as `--gpu 9.0` or `--gpu H100`");
+    if (names.empty())
+      throw InputError("`--gpu` is empty", "name a GPU, such as `--gpu 9.0` or `--gpu H100`");
     for (const std::string& name : names) gpus.insert(parse_gpu(facts, trim(name)));
   }
   audit::Question question{.gpus = {gpus.begin(), gpus.end()}, .strict = args.has("--strict")};
   if (const auto driver = args.value("--driver")) question.driver = Driver::parse(facts, *driver);
   if (const auto limit = args.value("--max-size")) {
     question.max_size = parse_bytes(*limit);
-    if (!question.max_size) throw InputError(fmt::format("`--max-size {}` is not a size", *limit), "give one such as `400MB` or `1.5GiB`");
+    if (!question.max_size)
+      throw InputError(fmt::format("`--max-size {}` is not a size", *limit),
+                       "give one such as `400MB` or `1.5GiB`");
   }
   return question;
 }
@@ -47,7 +56,9 @@ size_t top_of(const Args& args, size_t usual) {
   const auto text = args.value("--top");
   if (!text) return usual;
   const auto count = parse_int(*text);
-  if (!count) throw InputError(fmt::format("`--top {}` is not a number of rows", *text), "give one such as `--top 50`, or 0 for all");
+  if (!count)
+    throw InputError(fmt::format("`--top {}` is not a number of rows", *text),
+                     "give one such as `--top 50`, or 0 for all");
   return *count == 0 ? SIZE_MAX : static_cast<size_t>(*count);
 }
 

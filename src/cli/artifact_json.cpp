@@ -14,7 +14,10 @@ using audit::Files;
 using binary::Role;
 
 Json to_json(const audit::Tally& tally) {
-  return {{"cubin", tally.cubin}, {"ptx", tally.ptx}, {"driver_too_old", tally.driver_too_old}, {"none", tally.none}};
+  return {{"cubin", tally.cubin},
+          {"ptx", tally.ptx},
+          {"driver_too_old", tally.driver_too_old},
+          {"none", tally.none}};
 }
 
 Json to_json(const audit::Verdict& verdict) {
@@ -39,7 +42,8 @@ Json gpus_json(const Gpus& gpus, VerdictOf verdict_of) {
 
 // Images by what they are, and by where they lie.
 Json image_counts(const Files& files, binary::Depth depth) {
-  std::map<std::string, std::map<Target, size_t>> targets = {{"targets", {}}, {"data_targets", {}}, {"link_inputs", {}}};
+  std::map<std::string, std::map<Target, size_t>> targets = {
+      {"targets", {}}, {"data_targets", {}}, {"link_inputs", {}}};
   std::map<std::string, size_t> opaque;
   std::set<std::string> libraries;
   size_t kernels = 0;
@@ -69,7 +73,8 @@ Json image_counts(const Files& files, binary::Depth depth) {
   return json;
 }
 
-Json file_json(const AuditView& view, const binary::Package& package, const binary::File& file, const Gpus& gpus) {
+Json file_json(const AuditView& view, const binary::Package& package, const binary::File& file,
+               const Gpus& gpus) {
   constexpr std::string_view kFormats[] = {"library", "program", "object", "fatbin", "cubin", "ptx"};
   const audit::Coverage coverage(view.facts, {&file}, view.question.driver);
   std::set<CudaVersion> toolkits;
@@ -95,12 +100,12 @@ Strings demangle_all(size_t count, SymbolOf symbol_of) {
   return names;
 }
 
-Json templates_json(const audit::Coverage& coverage, const Gpus& gpus, const Strings& filter) {
+Json templates_json(const audit::Coverage& coverage, const Gpus& gpus, const Strings& filter,
+                    bool with_stubs) {
   std::vector<audit::KernelCoverage> kernels = audit::cover_kernels(coverage, gpus);
   if (!filter.empty()) audit::keep_matching(kernels, filter);
   Strings names = demangle_all(kernels.size(), [&](size_t index) { return *kernels[index].symbol; });
-  // One word for each set of GPUs keeps the document, and the memory that it takes, small.
-  const auto words = [&](const audit::GpuSet& set) { return join(strs(audit::gpus_in(set, gpus)), " "); };
+  const auto listed = [&](const audit::GpuSet& set) { return strs(audit::gpus_in(set, gpus)); };
   Json templates = Json::array();
   for (const audit::Template& group : audit::group_by_template(kernels)) {
     Json rows = Json::array();
@@ -110,9 +115,9 @@ Json templates_json(const audit::Coverage& coverage, const Gpus& gpus, const Str
       row["symbol"] = *kernel->symbol;
       row["file"] = kernel->file->path;
       row["code"] = kernel->code;
-      row["cubin"] = words(kernel->cubin);
-      row["ptx"] = words(kernel->ptx);
-      if (kernel->stub.any()) row["stub"] = words(kernel->stub);
+      row["cubin"] = listed(kernel->cubin);
+      row["ptx"] = listed(kernel->ptx);
+      if (with_stubs) row["stub"] = listed(kernel->stub);
     }
     Json& entry = templates.emplace_back(Json{{"name", group.name}, {"code", group.code}});
     entry["kernels"] = std::move(rows);
@@ -121,7 +126,8 @@ Json templates_json(const audit::Coverage& coverage, const Gpus& gpus, const Str
 }
 
 Json kernel_sizes_json(std::span<const audit::KernelSize> rows, bool are_templates) {
-  Strings names = demangle_all(are_templates ? 0 : rows.size(), [&](size_t index) { return rows[index].name; });
+  Strings names =
+      demangle_all(are_templates ? 0 : rows.size(), [&](size_t index) { return rows[index].name; });
   Json json = Json::array();
   for (size_t index = 0; index < rows.size(); ++index) {
     const audit::KernelSize& row = rows[index];
@@ -129,14 +135,18 @@ Json kernel_sizes_json(std::span<const audit::KernelSize> rows, bool are_templat
     entry["name"] = are_templates ? row.name : std::move(names[index]);
     entry[are_templates ? "kernels" : "symbol"] = are_templates ? Json(row.kernels) : Json(row.name);
     entry.update(to_json(row.size));
-    entry.update({{"images", row.images}, {"code", row.code}, {"copies", row.copies}, {"duplicate_stored", row.repeated.stored}});
+    entry.update({{"images", row.images},
+                  {"code", row.code},
+                  {"copies", row.copies},
+                  {"duplicate_stored", row.repeated.stored}});
   }
   return json;
 }
 
 Json changes_json(const std::vector<audit::SizeChange>& changes) {
   Json json = Json::object();
-  for (const audit::SizeChange& change : changes) json[change.name] = {{"old", change.before}, {"new", change.after}};
+  for (const audit::SizeChange& change : changes)
+    json[change.name] = {{"old", change.before}, {"new", change.after}};
   return json;
 }
 
@@ -150,18 +160,24 @@ Json audit_json(const AuditView& view) {
   Json files = Json::array();
   for (const binary::Package& package : view.packages) {
     Json unread = Json::array();
-    for (const binary::Unread& entry : package.unread) unread.push_back({{"path", entry.path}, {"reason", entry.reason}});
-    inputs.push_back({{"path", package.path}, {"size", package.size}, {"binaries", package.files.size()}, {"unread", unread}});
+    for (const binary::Unread& entry : package.unread)
+      unread.push_back({{"path", entry.path}, {"reason", entry.reason}});
+    inputs.push_back({{"path", package.path},
+                      {"size", package.size},
+                      {"binaries", package.files.size()},
+                      {"unread", unread}});
     for (const binary::File& file : package.files) {
       all.push_back(&file);
       if (!file.containers.empty()) files.push_back(file_json(view, package, file, gpus));
     }
   }
-  Json json = image_counts(all, view.packages.front().depth);
+  const binary::Depth depth = view.packages.front().depth;
+  Json json = image_counts(all, depth);
   json["gpus"] = gpus_json(gpus, [&](Gpu gpu) { return coverage.of_all(gpu); });
   json["inputs"] = std::move(inputs);
   json["files"] = std::move(files);
-  if (view.by_kernel) json["templates"] = templates_json(coverage, gpus, view.filter);
+  if (view.by_kernel)
+    json["templates"] = templates_json(coverage, gpus, view.filter, depth == binary::Depth::code);
   return json;
 }
 
@@ -174,7 +190,8 @@ Json size_json(const SizeView& view) {
   for (const binary::File* file : view.files) {
     Json& entry = json["files"].emplace_back(Json{{"path", file->path}, {"size", file->size}});
     entry.update(to_json(audit::device_size({file})));
-    for (const audit::TargetSize& row : audit::size_by_target({file})) entry["targets"][row.name] = to_json(row.size);
+    for (const audit::TargetSize& row : audit::size_by_target({file}))
+      entry["targets"][row.name] = to_json(row.size);
   }
   json["targets"] = Json::object();
   for (const audit::TargetSize& row : audit::size_by_target(view.files)) {
@@ -183,10 +200,13 @@ Json size_json(const SizeView& view) {
     if (!row.target) continue;
     entry["if_dropped"] = Json::object();
     for (const audit::Loss& loss : audit::losses_without(view.coverage, *row.target, view.gpus)) {
-      entry["if_dropped"][loss.gpu.str()] = {{"none", loss.to_nothing}, {"ptx", loss.to_ptx}, {"cubin", loss.to_cubin}};
+      entry["if_dropped"][loss.gpu.str()] = {
+          {"none", loss.to_nothing}, {"ptx", loss.to_ptx}, {"cubin", loss.to_cubin}};
     }
   }
-  const auto top = [&](const std::vector<audit::KernelSize>& rows) { return std::span(rows).first(std::min(rows.size(), view.top)); };
+  const auto top = [&](const std::vector<audit::KernelSize>& rows) {
+    return std::span(rows).first(std::min(rows.size(), view.top));
+  };
   json["templates"] = kernel_sizes_json(top(view.kernels.templates), true);
   json["kernels"] = kernel_sizes_json(top(view.kernels.kernels), false);
   return json;
@@ -196,13 +216,17 @@ Json diff_json(const DiffView& view) {
   const audit::Diff& diff = view.diff;
   Json json = {{"size", {{"old", view.before.size}, {"new", view.after.size}}}, {"gpus", Json::object()}};
   for (const audit::GpuChange& change : diff.gpus) {
-    json["gpus"][change.before.gpu.str()] = {{"old", to_json(change.before)}, {"new", to_json(change.after)},
-        {"kernels_gained", change.kernels_gained}, {"kernels_lost", change.kernels_lost}, {"kernels_to_ptx", change.kernels_to_ptx}};
+    json["gpus"][change.before.gpu.str()] = {{"old", to_json(change.before)},
+                                             {"new", to_json(change.after)},
+                                             {"kernels_gained", change.kernels_gained},
+                                             {"kernels_lost", change.kernels_lost},
+                                             {"kernels_to_ptx", change.kernels_to_ptx}};
   }
   json["targets"] = changes_json(diff.targets);
   json["files"] = changes_json(diff.files);
   json["kernels"]["added"] = demangle_all(diff.added.size(), [&](size_t index) { return diff.added[index]; });
-  json["kernels"]["removed"] = demangle_all(diff.removed.size(), [&](size_t index) { return diff.removed[index]; });
+  json["kernels"]["removed"] =
+      demangle_all(diff.removed.size(), [&](size_t index) { return diff.removed[index]; });
   return json;
 }
 

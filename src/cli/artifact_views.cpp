@@ -25,25 +25,33 @@ std::string products_of(const Facts& facts, Gpu gpu, size_t most) {
   if (info == nullptr) return "";
   Strings names = info->products.empty() ? Strings{info->generation} : info->products;
   names.resize(std::min(names.size(), most));
-  return join(names, ", ");
+  constexpr size_t kRoom = 16;
+  const std::string both = join(names, ", ");
+  return both.size() <= kRoom ? both : names.front();
 }
 
 std::string code_name(const std::string& name, size_t longest) {
-  const std::string shown = name.size() <= longest ? name : name.substr(0, longest * 2 / 3) + "..." + name.substr(name.size() - longest / 3);
+  const std::string shown = name.size() <= longest ? name
+                                                   : name.substr(0, longest * 2 / 3) + "..." +
+                                                         name.substr(name.size() - longest / 3);
   return "`" + replace_all(shown, "`", "'") + "`";
 }
 
 void add_top_rows(Document& document, Table table, size_t top, size_t total, std::string_view noun) {
-  if (table.rows.size() > top) table.rows.erase(table.rows.begin() + static_cast<ptrdiff_t>(top), table.rows.end());
+  if (table.rows.size() > top)
+    table.rows.erase(table.rows.begin() + static_cast<ptrdiff_t>(top), table.rows.end());
   const size_t more = total - table.rows.size();
   document.table(std::move(table));
-  if (more > 0) document.paragraph(fmt::format("And {}: `--top 0` shows all.", count_of(more, "more " + std::string(noun))));
+  if (more > 0)
+    document.paragraph(
+        fmt::format("And {}: `--top 0` shows all.", count_of(more, "more " + std::string(noun))));
 }
 
 void add_coverage_grid(Document& document, const audit::Coverage& coverage, const Gpus& gpus) {
   constexpr size_t kMostFiles = 200;
   Gpus shown = gpus;
-  while (shown.size() > 1 && coverage.of_all(shown[0]).status == Status::none && coverage.of_all(shown[1]).status == Status::none) {
+  while (shown.size() > 1 && coverage.of_all(shown[0]).status == Status::none &&
+         coverage.of_all(shown[1]).status == Status::none) {
     shown.erase(shown.begin());
   }
   Table grid{{"File"}};
@@ -56,7 +64,8 @@ void add_coverage_grid(Document& document, const audit::Coverage& coverage, cons
   if (grid.rows.empty()) return;
   document.heading("Coverage");
   document.table(std::move(grid));
-  if (coverage.files().size() > kMostFiles) document.paragraph(fmt::format("And {}.", count_of(coverage.files().size() - kMostFiles, "more file")));
+  if (coverage.files().size() > kMostFiles)
+    document.paragraph(fmt::format("And {}.", count_of(coverage.files().size() - kMostFiles, "more file")));
 }
 
 void add_size_treemap(Document& document, const audit::Files& files) {

@@ -16,7 +16,7 @@ struct AuditView {
   const Plan* plan = nullptr;
   bool by_kernel = false;
   Strings filter;
-  size_t top = 0;  // 0: as suits each table
+  size_t top = 0;        // 0: as suits each table
   bool is_page = false;  // HTML, which has room for more
 };
 
@@ -51,7 +51,7 @@ Json diff_json(const DiffView& view);
 // The parts that they share.
 
 Cell status_cell(audit::Status status);
-// "H100, H200"
+// "H100, H200", or the first alone where two would be long.
 std::string products_of(const Facts& facts, Gpu gpu, size_t most = 2);
 // In backticks, and cut in the middle if it is long.
 std::string code_name(const std::string& name, size_t longest = 100);

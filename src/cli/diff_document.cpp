@@ -24,20 +24,26 @@ void add_gpus(Document& document, const DiffView& view) {
     if (change.kernels_gained > 0) kernels.push_back(with_commas(change.kernels_gained) + " gained");
     if (change.kernels_lost > 0) kernels.push_back(with_commas(change.kernels_lost) + " lost");
     if (change.kernels_to_ptx > 0) kernels.push_back(with_commas(change.kernels_to_ptx) + " now PTX");
-    const auto floor = [](const audit::Verdict& verdict) { return verdict.floor ? verdict.floor->str() : ""; };
-    table.rows.push_back({change.before.gpu.str(), products_of(view.facts, change.before.gpu), status_cell(change.before.status),
-                          status_cell(change.after.status), join(kernels, ", "), transition(floor(change.before), floor(change.after))});
+    const auto floor = [](const audit::Verdict& verdict) {
+      return verdict.floor ? verdict.floor->str() : "";
+    };
+    table.rows.push_back({change.before.gpu.str(), products_of(view.facts, change.before.gpu),
+                          status_cell(change.before.status), status_cell(change.after.status),
+                          join(kernels, ", "), transition(floor(change.before), floor(change.after))});
   }
   document.heading("GPUs");
-  table.rows.empty() ? document.paragraph("Each GPU gets what it did, from the same driver on.") : document.table(std::move(table));
+  table.rows.empty() ? document.paragraph("Each GPU gets what it did, from the same driver on.")
+                     : document.table(std::move(table));
 }
 
-void add_sizes(Document& document, const std::string& noun, const std::vector<audit::SizeChange>& changes, size_t top) {
+void add_sizes(Document& document, const std::string& noun, const std::vector<audit::SizeChange>& changes,
+               size_t top) {
   Table table{{upper(noun.substr(0, 1)) + noun.substr(1), ">Old", ">New", ">Change"}};
   for (const audit::SizeChange& change : changes) {
     if (change.before == change.after) continue;
     const auto shown = [](uint64_t bytes) { return bytes == 0 ? "none" : format_bytes(bytes); };
-    table.rows.push_back({change.name, shown(change.before), shown(change.after), signed_bytes(change.before, change.after)});
+    table.rows.push_back(
+        {change.name, shown(change.before), shown(change.after), signed_bytes(change.before, change.after)});
   }
   if (table.rows.empty()) return;
   document.heading("Bytes by " + noun);
@@ -49,10 +55,12 @@ void add_kernels(Document& document, const DiffView& view) {
   const audit::Diff& diff = view.diff;
   document.heading("Kernels");
   if (diff.templates.empty()) return document.paragraph("Both builds have the same kernels.");
-  document.paragraph(fmt::format("{} added, {} removed.", with_commas(diff.added.size()), with_commas(diff.removed.size())));
+  document.paragraph(
+      fmt::format("{} added, {} removed.", with_commas(diff.added.size()), with_commas(diff.removed.size())));
   Table table{{"Template", ">Old", ">New", ">Added", ">Removed"}};
   for (const audit::TemplateChange& change : diff.templates) {
-    table.rows.push_back({code_name(change.name), with_commas(change.before), with_commas(change.after()), with_commas(change.added), with_commas(change.removed)});
+    table.rows.push_back({code_name(change.name), with_commas(change.before), with_commas(change.after()),
+                          with_commas(change.added), with_commas(change.removed)});
   }
   add_top_rows(document, std::move(table), view.top, diff.templates.size(), "template");
 }
@@ -63,7 +71,8 @@ Document diff_document(const DiffView& view) {
   Document document{view.before.path + " -> " + view.after.path};
   const std::string change = signed_bytes(view.before.size, view.after.size);
   document.paragraph(change.empty() ? format_bytes(view.after.size) + " on disk, as before."
-                                    : fmt::format("{} -> {} on disk ({}).", format_bytes(view.before.size), format_bytes(view.after.size), change));
+                                    : fmt::format("{} -> {} on disk ({}).", format_bytes(view.before.size),
+                                                  format_bytes(view.after.size), change));
   add_gpus(document, view);
   add_sizes(document, "target", view.diff.targets, SIZE_MAX);
   add_sizes(document, "file", view.diff.files, view.top);

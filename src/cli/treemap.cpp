@@ -40,14 +40,16 @@ std::vector<Box> squarify(std::span<const double> areas, Box free) {
     const double side = std::max(is_wide ? free.height : free.width, 1e-9);
     size_t count = 1;
     double sum = areas[0];
-    while (count < areas.size() && worst_ratio(areas.first(count + 1), sum + areas[count], side) <= worst_ratio(areas.first(count), sum, side)) {
+    while (count < areas.size() && worst_ratio(areas.first(count + 1), sum + areas[count], side) <=
+                                       worst_ratio(areas.first(count), sum, side)) {
       sum += areas[count++];
     }
     const double thickness = sum / side;
     double along = 0;
     for (const double area : areas.first(count)) {
       const double length = area / thickness;
-      boxes.push_back(is_wide ? Box{free.x, free.y + along, thickness, length} : Box{free.x + along, free.y, length, thickness});
+      boxes.push_back(is_wide ? Box{free.x, free.y + along, thickness, length}
+                              : Box{free.x + along, free.y, length, thickness});
       along += length;
     }
     (is_wide ? free.x : free.y) += thickness;
@@ -76,13 +78,15 @@ class Painter {
     for (const TreemapNode& node : nodes) total += static_cast<double>(node.bytes);
     std::vector<double> areas;
     areas.reserve(nodes.size());
-    for (const TreemapNode& node : nodes) areas.push_back(static_cast<double>(node.bytes) / total * width * height);
+    for (const TreemapNode& node : nodes)
+      areas.push_back(static_cast<double>(node.bytes) / total * width * height);
     const std::vector<Box> boxes = squarify(areas, {0, 0, width, height});
     std::string html;
     for (size_t index = 0; index < nodes.size(); ++index) {
       const Box& box = boxes[index];
-      const std::string place = fmt::format("left:{:.2f}%;top:{:.2f}%;width:{:.2f}%;height:{:.2f}%", 100 * box.x / width, 100 * box.y / height,
-                                            100 * box.width / width, 100 * box.height / height);
+      const std::string place =
+          fmt::format("left:{:.2f}%;top:{:.2f}%;width:{:.2f}%;height:{:.2f}%", 100 * box.x / width,
+                      100 * box.y / height, 100 * box.width / width, 100 * box.height / height);
       html += draw_node(nodes[index], box, place);
     }
     return html;
@@ -96,13 +100,16 @@ class Painter {
     if (node.children.empty()) {
       // A box is narrow, so it shows a name without its namespaces.
       const size_t scope = node.name.rfind("::");
-      const std::string label = html_escape(scope == std::string::npos ? node.name : node.name.substr(scope + 2));
-      return fmt::format("<div class=\"leaf\" style=\"{};background:{}\" title=\"{}: {}\">{}</div>\n", place, colour(node.name), name, size,
+      const std::string label =
+          html_escape(scope == std::string::npos ? node.name : node.name.substr(scope + 2));
+      return fmt::format("<div class=\"leaf\" style=\"{};background:{}\" title=\"{}: {}\">{}</div>\n", place,
+                         colour(node.name), name, size,
                          has_room ? fmt::format("<span>{}</span><span>{}</span>", label, size) : "");
     }
-    return fmt::format("<div class=\"group\" style=\"{}\" title=\"{}: {}\">{}<div class=\"inner{}\">\n{}</div></div>\n", place, name, size,
-                       has_room ? fmt::format("<b>{} {}</b>", name, size) : "", has_room ? "" : " bare",
-                       draw(node.children, box.width, has_room ? box.height - 18 : box.height));
+    return fmt::format(
+        "<div class=\"group\" style=\"{}\" title=\"{}: {}\">{}<div class=\"inner{}\">\n{}</div></div>\n",
+        place, name, size, has_room ? fmt::format("<b>{} {}</b>", name, size) : "", has_room ? "" : " bare",
+        draw(node.children, box.width, has_room ? box.height - 18 : box.height));
   }
 
   // Steps of the golden angle keep neighbours apart.
@@ -118,7 +125,8 @@ class Painter {
 }  // namespace
 
 std::string treemap_html(std::vector<TreemapNode> nodes) {
-  return fmt::format("{}<div class=\"treemap\">\n{}</div>\n", kStyle, Painter().draw(std::move(nodes), kWidth, kHeight));
+  return fmt::format("{}<div class=\"treemap\">\n{}</div>\n", kStyle,
+                     Painter().draw(std::move(nodes), kWidth, kHeight));
 }
 
 }  // namespace cuarch::cli

@@ -42,7 +42,8 @@ std::optional<uint64_t> parse_bytes(std::string_view text) {
     if (power == std::string_view::npos || (unit.size() > 1 && unit.substr(1) != "i")) return std::nullopt;
     value *= std::pow(unit.size() > 1 ? 1024 : 1000, power + 1);
   }
-  return value >= 1 && value < 1e18 ? std::optional(static_cast<uint64_t>(std::llround(value))) : std::nullopt;
+  return value >= 1 && value < 1e18 ? std::optional(static_cast<uint64_t>(std::llround(value)))
+                                    : std::nullopt;
 }
 
 }  // namespace cuarch

@@ -18,7 +18,9 @@ using Packages = std::vector<binary::Package>;
 std::optional<Manifest> optional_manifest(const Args& args) {
   if (args.has("--manifest") || args.has("--variant")) return manifest_of(args);
   for (const std::string flag : {"--platform", "--module", "--archs"}) {
-    if (args.has(flag)) throw InputError(fmt::format("`{}` is about a plan, and there is none", flag), "add `--variant NAME` or `-m FILE`");
+    if (args.has(flag))
+      throw InputError(fmt::format("`{}` is about a plan, and there is none", flag),
+                       "add `--variant NAME` or `-m FILE`");
   }
   return std::nullopt;
 }
@@ -26,7 +28,8 @@ std::optional<Manifest> optional_manifest(const Args& args) {
 binary::Depth depth_of(const Args& args, const std::optional<Manifest>& manifest) {
   if (args.has("--stubs")) return binary::Depth::code;
   const auto has_symbols = [](const Group& group) { return !group.symbols.empty(); };
-  const bool needs_names = args.has("--kernels") || args.has("--filter") || (manifest && std::ranges::any_of(manifest->groups, has_symbols));
+  const bool needs_names = args.has("--kernels") || args.has("--filter") ||
+                           (manifest && std::ranges::any_of(manifest->groups, has_symbols));
   return needs_names ? binary::Depth::kernels : binary::Depth::headers;
 }
 
@@ -41,7 +44,9 @@ Plan plan_for(const Args& args, const Manifest& manifest, const Variant* variant
   if (const auto platform = args.value("--platform")) build.platform = read_platform(*platform, {});
   if (const auto list = args.value("--archs")) build.requests.push_back({"--archs", *list});
   if (variant != nullptr) cuda = variant->cuda;
-  if (!cuda) throw InputError("there is no cubin that tells which toolkit to plan for", "name a variant with `--variant`");
+  if (!cuda)
+    throw InputError("there is no cubin that tells which toolkit to plan for",
+                     "name a variant with `--variant`");
   build.toolkit = &manifest.facts->toolkit(*cuda);
   return make_plan(manifest, build);
 }
@@ -51,14 +56,16 @@ const Variant* variant_of(const Args& args, const Manifest& manifest) {
   return name.empty() ? nullptr : &manifest.variant(name);
 }
 
-Findings findings_of(const Args& args, const Facts& facts, const Packages& packages, const audit::Question& question, const Plan* plan) {
+Findings findings_of(const Args& args, const Facts& facts, const Packages& packages,
+                     const audit::Question& question, const Plan* plan) {
   Findings findings;
   if (plan != nullptr) {
     findings = plan->findings;
     std::erase_if(findings, [](const Finding& finding) { return finding.severity != Severity::error; });
     append(findings, audit::hold_against(*plan, packages, args.value("--module")));
   }
-  for (const binary::Package& package : packages) append(findings, audit::audit_package(facts, package, question));
+  for (const binary::Package& package : packages)
+    append(findings, audit::audit_package(facts, package, question));
   if (plan != nullptr) remove_allowed(*plan->manifest, findings);
   for (Finding& finding : findings) {
     if (question.strict && finding.code == Code::unplanned_target) finding.severity = Severity::error;
@@ -74,35 +81,47 @@ int run(const Args& args) {
   const audit::Question question = question_of(args, *facts);
   const size_t top = top_of(args, 0);
   const Packages packages = read_packages(args, args.values("PATH"), depth_of(args, manifest));
-  const std::optional<Plan> plan = manifest ? std::optional(plan_for(args, *manifest, variant, packages)) : std::nullopt;
-  const AuditView view{*facts, packages, question, plan ? &*plan : nullptr, args.has("--kernels") || args.has("--filter"),
-                       args.values("--filter"), top, args.format() == "html"};
-  return print_report(args, {findings_of(args, *facts, packages, question, view.plan), [&] { return audit_json(view); }, [&] { return audit_document(view); }});
+  const std::optional<Plan> plan =
+      manifest ? std::optional(plan_for(args, *manifest, variant, packages)) : std::nullopt;
+  const AuditView view{*facts,
+                       packages,
+                       question,
+                       plan ? &*plan : nullptr,
+                       args.has("--kernels") || args.has("--filter"),
+                       args.values("--filter"),
+                       top,
+                       args.format() == "html"};
+  return print_report(args, {findings_of(args, *facts, packages, question, view.plan),
+                             [&] { return audit_json(view); }, [&] { return audit_document(view); }});
 }
 
 }  // namespace
 
 Command audit_command() {
-  return {"audit",
-          "Which GPUs and drivers a binary, wheel, conda package or folder runs on",
-          {"cuarch audit dist/*.whl", "cuarch audit libkernels.so --gpu H100 --driver 535.104.05",
-           "cuarch audit dist/*.whl --variant cu128 --max-size 400MB", "cuarch audit site-packages --gpu B200 --filter moe"},
-          {{"PATH", "", "A binary, archive or folder", Arity::repeated, true},
-           {"--gpu", "GPU", "Fail unless this GPU gets code: 9.0, H100", Arity::repeated},
-           {"--driver", "VERSION", "Fail if this driver is too old: 535.104.05, or nvidia-smi's CUDA version"},
-           toggle("--strict", "Also fail on partial coverage, stubs, unplanned targets and unread code"),
-           toggle("--kernels", "Answer by kernel, grouped by template"),
-           filter_flag(),
-           toggle("--stubs", "Look for kernels that are empty or only trap (slower)"),
-           {"--max-size", "SIZE", "Fail if an input is larger: 400MB, 1.5GiB"},
-           {"--manifest,-m", "FILE", "Hold the binaries against this manifest's plan"},
-           {"--variant", "NAME", "The variant that they were built as (default: the manifest's default)"},
-           {"--platform", "NAME", "Its platform (default: that of the binaries)"},
-           {"--archs", "LIST", "The arch list that they were built with, if it was not the manifest's"},
-           {"--module", "NAME", "The module that the files are, if their names don't say"},
-           exclude_flag(), top_flag(), facts_flag()},
-          {"markdown", "html", "github"},
-          run};
+  return {
+      "audit",
+      "Which GPUs and drivers a binary, wheel, conda package or folder runs on",
+      {"cuarch audit dist/*.whl", "cuarch audit libkernels.so --gpu H100 --driver 535.104.05",
+       "cuarch audit dist/*.whl --variant cu128 --max-size 400MB",
+       "cuarch audit site-packages --gpu B200 --filter moe"},
+      {{"PATH", "", "A binary, archive or folder", Arity::repeated, true},
+       {"--gpu", "GPU", "Fail unless this GPU gets code: 9.0, H100", Arity::repeated},
+       {"--driver", "VERSION", "Fail if this driver is too old: 535.104.05, or nvidia-smi's CUDA version"},
+       toggle("--strict", "Also fail on partial coverage, stubs, unplanned targets and unread code"),
+       toggle("--kernels", "Answer by kernel, grouped by template"),
+       filter_flag(),
+       toggle("--stubs", "Look for kernels that are empty or only trap (slower)"),
+       {"--max-size", "SIZE", "Fail if an input is larger: 400MB, 1.5GiB"},
+       {"--manifest,-m", "FILE", "Hold the binaries against this manifest's plan"},
+       {"--variant", "NAME", "The variant that they were built as (default: the manifest's default)"},
+       {"--platform", "NAME", "Its platform (default: that of the binaries)"},
+       {"--archs", "LIST", "The arch list that they were built with, if it was not the manifest's"},
+       {"--module", "NAME", "The module that the files are, if their names don't say"},
+       exclude_flag(),
+       top_flag(),
+       facts_flag()},
+      {"markdown", "html", "github"},
+      run};
 }
 
 }  // namespace cuarch::cli

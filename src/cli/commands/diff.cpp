@@ -15,23 +15,28 @@ int run(const Args& args) {
   const auto packages = read_packages(args, {*args.value("OLD"), *args.value("NEW")}, binary::Depth::kernels);
   const audit::Diff diff = audit::diff_packages(*facts, packages.front(), packages.back(), question);
   const DiffView view{*facts, packages.front(), packages.back(), diff, top, args.format() == "html"};
-  return print_report(args, {diff.findings, [&] { return diff_json(view); }, [&] { return diff_document(view); }});
+  return print_report(args,
+                      {diff.findings, [&] { return diff_json(view); }, [&] { return diff_document(view); }});
 }
 
 }  // namespace
 
 Command diff_command() {
-  return {"diff",
-          "The GPUs, kernels, drivers and bytes that a build gained and lost",
-          {"cuarch diff old/*.whl dist/*.whl", "cuarch diff old.so new.so --gpu A100 --gpu H100 --format markdown"},
-          {{"OLD", "", "The earlier binary, archive or folder", Arity::value, true},
-           {"NEW", "", "The later one", Arity::value, true},
-           {"--gpu", "GPU", "Compare for these GPUs only", Arity::repeated},
-           {"--driver", "VERSION", "Compare with this driver, so that a raised floor is lost coverage"},
-           toggle("--strict", "Also fail on removed kernels, a raised driver floor, and cubins that became PTX"),
-           exclude_flag(), top_flag(), facts_flag()},
-          {"markdown", "html", "github"},
-          run};
+  return {
+      "diff",
+      "The GPUs, kernels, drivers and bytes that a build gained and lost",
+      {"cuarch diff old/*.whl dist/*.whl",
+       "cuarch diff old.so new.so --gpu A100 --gpu H100 --format markdown"},
+      {{"OLD", "", "The earlier binary, archive or folder", Arity::value, true},
+       {"NEW", "", "The later one", Arity::value, true},
+       {"--gpu", "GPU", "Compare for these GPUs only", Arity::repeated},
+       {"--driver", "VERSION", "Compare with this driver, so that a raised floor is lost coverage"},
+       toggle("--strict", "Also fail on removed kernels, a raised driver floor, and cubins that became PTX"),
+       exclude_flag(),
+       top_flag(),
+       facts_flag()},
+      {"markdown", "html", "github"},
+      run};
 }
 
 }  // namespace cuarch::cli

@@ -33,11 +33,15 @@ int run(const Args& args) {
 Command size_command() {
   return {"size",
           "Where the bytes of GPU code are, and what dropping each target would save",
-          {"cuarch size dist/*.whl", "cuarch size libkernels.so --filter gemm --top 30", "cuarch size dist/*.whl --format html > size.html"},
+          {"cuarch size dist/*.whl", "cuarch size libkernels.so --filter gemm --top 30",
+           "cuarch size dist/*.whl --format html > size.html"},
           {{"PATH", "", "A binary, archive or folder", Arity::repeated, true},
            {"--gpu", "GPU", "Weigh dropping a target for these GPUs only", Arity::repeated},
            {"--max-size", "SIZE", "Fail if an input is larger: 400MB, 1.5GiB"},
-           filter_flag(), exclude_flag(), top_flag(), facts_flag()},
+           filter_flag(),
+           exclude_flag(),
+           top_flag(),
+           facts_flag()},
           {"markdown", "html"},
           run};
 }
