@@ -27,5 +27,7 @@ def torch_environment(release):
         "PATH": ENVS / release / "bin",
         "CUDA_HOME": ENVS / release / "cuda",
         "CUDACXX": ENVS / release / "cuda/bin/nvcc",
+        # Or Torch's CMake package would take the libraries of a toolkit on PATH.
+        "CMAKE_LIBRARY_PATH": ENVS / release / "cuda/lib",
         "PYTHONPATH": ROOT / "python",
     }
