@@ -75,5 +75,6 @@ function(_cuarch_finish_target target)
   set_property(TARGET ${target} PROPERTY _CUARCH_HOST_DEFINES "${_cuarch_host_defines}")
   set_property(TARGET ${target} PROPERTY _CUARCH_CUDA_DEFINES "${_cuarch_cuda_defines}")
   # With separable compilation, the device link must know every target of the objects.
-  target_link_options(${target} PRIVATE "$<DEVICE_LINK:${_cuarch_link_flags}>")
+  string(REPLACE "," "$<COMMA>" link_flags "${_cuarch_link_flags}")
+  target_link_options(${target} PRIVATE "$<DEVICE_LINK:${link_flags}>")
 endfunction()

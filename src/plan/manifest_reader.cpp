@@ -21,6 +21,9 @@ const std::vector<Toml>& entries_of(const Toml& root, std::string_view key, size
   return table != nullptr ? table->entries() : none;
 }
 
+// An empty request counts as unset, as it does in a variable.
+bool is_blank(const Toml& value) { return trim(join(value.strings(), "")).empty(); }
+
 class Reader {
  public:
   explicit Reader(Manifest& manifest) : manifest_(manifest), facts_(*manifest.facts) {}
@@ -28,7 +31,7 @@ class Reader {
   void read(const Toml& root, const Toml& project) {
     for (const Toml& table : entries_of(root, "options", kMaxGroups))
       manifest_.options.push_back(option(table));
-    manifest_.base = clause(project);
+    manifest_.base = clause(project, true);
     manifest_.when = whens(project, {"cuda", "option", "platform", "archs", "flags", "defines"});
 
     const std::vector<Toml>& groups = entries_of(root, "kernels", kMaxGroups);
@@ -99,9 +102,10 @@ class Reader {
     return result;
   }
 
-  Clause clause(const Toml& table) const {
+  Clause clause(const Toml& table, bool is_request = false) const {
     Clause result{.condition = condition(table), .where = table.where};
-    if (const Toml* archs = table.find("archs")) result.archs = read_archs(facts_, *archs);
+    const Toml* archs = table.find("archs");
+    if (archs != nullptr && !(is_request && is_blank(*archs))) result.archs = read_archs(facts_, *archs);
     if (const Toml* flags = table.find("flags")) result.flags = read_flags(*flags);
     if (const Toml* defines = table.find("defines")) result.defines = read_defines(*defines);
     if (const Toml* sources = table.find("sources")) {
@@ -171,7 +175,8 @@ class Reader {
 
   // `table` on top of what the variant itself says.
   Platform platform(Platform result, const Toml& table) const {
-    if (const Toml* archs = table.find("archs")) result.archs = read_archs(facts_, *archs);
+    const Toml* archs = table.find("archs");
+    if (archs != nullptr && !is_blank(*archs)) result.archs = read_archs(facts_, *archs);
     if (table.find("require") != nullptr) result.require = read_gpus(facts_, table, "require");
     if (const Toml* torch = table.find("torch")) result.torch = {torch->strings(), torch->where};
     return result;

@@ -57,8 +57,14 @@ std::vector<Strings> flag_units(const Strings& flags) {
 
 Strings define_flags(const Strings& defines, bool for_nvcc) {
   Strings flags;
-  for (const std::string& define : defines)
-    flags.push_back("-D" + (for_nvcc ? replace_all(define, ",", "\\,") : define));
+  for (const std::string& define : defines) {
+    std::string& flag = flags.emplace_back("-D");
+    for (const char c : define) {
+      // nvcc takes one layer of backslashes off, splits at commas, and then hands the value to a shell.
+      if (for_nvcc) flag += c == '\\' ? R"(\\\)" : c == '$' || c == '`' ? R"(\\)" : c == ',' ? R"(\)" : "";
+      flag += c;
+    }
+  }
   return flags;
 }
 

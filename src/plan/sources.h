@@ -38,7 +38,7 @@ SourcePlan merge_request(const Plan& plan);
 // The groups of a module, built or not. Throws InputError if it has none.
 std::vector<const GroupPlan*> groups_of(const Plan& plan, const std::string& module);
 
-// `-D` flags. nvcc, unlike a host compiler, would split their values at commas.
+// `-D` flags, escaped for nvcc or left as they are for a host compiler.
 Strings define_flags(const Strings& defines, bool for_nvcc);
 
 // The flags of all built groups and `more`, split at `=` too, for looking one up.

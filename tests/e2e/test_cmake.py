@@ -204,7 +204,7 @@ def test_an_edit_of_the_manifest_rebuilds_only_what_changed(tmp_path, generator)
 
 
 def test_defines_reach_host_code_as_text_and_devices_link(tree):
-    text = "a;b, $<1:c> ${d} #e 'f'"
+    text = "a;b, $<1:c> ${d} #e 'f' `g` \\\\h"
     manifest = f"""[project]\narchs = "8.0 9.0"\n[kernels.core]\nsources = ["a.cu", "b.cu"]
         defines = ['''TEXT="{text}"''']\nflags = "-DONLY_CUDA" """
     files = {
@@ -216,5 +216,5 @@ def test_defines_reach_host_code_as_text_and_devices_link(tree):
     body = "add_executable(app main.cpp)\nset_property(TARGET app PROPERTY CUDA_SEPARABLE_COMPILATION ON)\n"
     tree.configure(body=body + "cuarch_add_kernels(app)", manifest=manifest, files=files)
     build(tree.folder)
-    assert run(tree.folder / "app").stdout.splitlines() == [text, text]
+    assert run(tree.folder / "app").stdout.splitlines() == [text.replace("\\\\", "\\")] * 2
     assert targets_in(tree.folder / "app") == {"sm_80", "sm_90"}
