@@ -54,7 +54,8 @@ Json plan_json(const Planned& planned, const Selection& selection) {
   for (const GroupPlan* group : selection.groups) {
     json["kernels"][group->group->name] = group_json(plan, *group, selection.sources.has_value());
     const Strings& defines = plan.module_defines.at(group->group->module);
-    json["modules"][group->group->module] = {{"defines", defines}, {"nvcc_define_flags", define_flags(defines, true)}};
+    json["modules"][group->group->module] = {{"defines", defines},
+                                             {"nvcc_define_flags", define_flags(defines, true)}};
   }
   for (const auto& [module, sources] : selection.sources.value_or(std::map<std::string, SourcePlans>{})) {
     json["modules"][module]["unbuilt"] = unbuilt_sources(plan, groups_of(plan, module), sources);
