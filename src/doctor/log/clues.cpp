@@ -1,0 +1,73 @@
+// What a log says of its own machine: nvidia-smi's table, CMake's checks, `collect_env` and the like.
+
+#include <algorithm>
+
+#include "cuda/gpu_name.h"
+#include "doctor/log/rule.h"
+
+namespace cuarch::rules {
+namespace {
+
+template <class Value>
+void fill(std::optional<Value>& slot, std::string_view text) {
+  if (!slot) slot = Value::parse(text);
+}
+
+void add_gpu(LogSetting& setting, std::optional<Gpu> gpu) {
+  Gpus& gpus = setting.host.gpus;
+  if (gpu && std::ranges::count(gpus, *gpu) == 0) gpus.insert(std::ranges::upper_bound(gpus, *gpu), *gpu);
+}
+
+void read_driver(const Facts& facts, const Sighting& s, LogSetting& setting) {
+  const auto version = Version::parse(s.captures[0]);
+  if (!setting.host.driver && version && version->size() > 1 && (*version)[0] >= 300 &&
+      (*version)[0] < 2000) {
+    setting.host.driver = Driver::parse(facts, version->str());
+  }
+}
+
+void read_capability(const Facts& facts, const Sighting& s, LogSetting& setting) {
+  const auto arch = Arch::parse(s.captures[0]);
+  if (arch) add_gpu(setting, facts.gpu_of(arch->sm));
+}
+
+// The rows of nvidia-smi's table start with an index, and `collect_env` has "GPU 0: NAME".
+void read_gpu_names(const Facts& facts, const Sighting& s, LogSetting& setting) {
+  if (!setting.host.gpus.empty()) return;
+  for (const std::string& line : split(s.after, "\n")) {
+    if (contains(line, "Processes") || contains(line, "driver version")) break;
+    const bool names_gpu = contains(line, "NVIDIA ") || contains(line, "Tesla ") || contains(line, "Quadro ");
+    if (names_gpu) add_gpu(setting, find_product(facts, line.substr(0, line.find('|'))));
+  }
+}
+
+void read_torch(const Facts&, const Sighting& s, LogSetting& setting) {
+  const std::string& version = s.captures[0];
+  if (!setting.torch.empty() || !torch_series(version)) return;
+  setting.torch = version;
+  fill(setting.torch_cuda, contains(version, "+cu") ? version.substr(version.find('+') + 1) : "");
+}
+
+}  // namespace
+
+std::vector<Clue> clues() {
+  return {
+      {{"The CUDA compiler identification is NVIDIA {n}", "Cuda compilation tools, release {n}",
+        "/usr/local/cuda-{n}/bin/nvcc"},
+       [](const Facts&, const Sighting& s, LogSetting& setting) { fill(setting.cuda, s.captures[0]); }},
+      {{"Driver Version: {n}", "Nvidia driver version : {n}"}, read_driver},
+      {{"which is of cuda capability {n}", "which is of compute capability (CC) {n}",
+        "with CUDA capability sm_{n}", ", compute capability {n}, VMM"},
+       read_capability},
+      {{"GPU models and configuration", "Persistence-M| Bus-Id", "Persistence-M | Bus-Id"}, read_gpu_names},
+      {{"PyTorch version: {w}", "Your installed torch=={w}"}, read_torch},
+      {{"CUDA used to build PyTorch: {n}"},
+       [](const Facts&, const Sighting& s, LogSetting& setting) { fill(setting.torch_cuda, s.captures[0]); }},
+      {{"CMake version: version {n}", "-- CMake version: {n}", "/usr/share/cmake-{n}/"},
+       [](const Facts&, const Sighting& s, LogSetting& setting) { fill(setting.cmake, s.captures[0]); }},
+      {{"CMAKE_SYSTEM_PROCESSOR: aarch64", "Architecture: aarch64"},
+       [](const Facts&, const Sighting&, LogSetting& setting) { setting.host.platform = "aarch64"; }},
+  };
+}
+
+}  // namespace cuarch::rules

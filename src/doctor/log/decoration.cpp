@@ -1,0 +1,95 @@
+#include "doctor/log/decoration.h"
+
+#include <algorithm>
+#include <array>
+
+#include "util/text.h"
+
+namespace cuarch {
+namespace {
+
+constexpr size_t kNowhere = std::string_view::npos;
+constexpr size_t kLongestPrefix = 100;
+constexpr std::array<std::string_view, 7> kFrames = {"│", "┃", "×", "╰─▶", "╰─>", "├─▶", "|"};
+
+std::string_view first_word(std::string_view line) { return line.substr(0, line.find_first_of(" \t")); }
+bool only(std::string_view word, std::string_view allowed) {
+  return !word.empty() && word.find_first_not_of(allowed) == kNowhere;
+}
+
+// 2025-05-22T20:46:03.1Z, 05-22, 20:46:03,120, or srun's `3:`.
+bool is_time(std::string_view word) {
+  return only(word, "0123456789-/:.,+TZ") && is_digit(word.front()) &&
+         word.find_first_of("-/:") != kNowhere && (word.size() >= 5 || word.back() == ':');
+}
+
+// The length of the prefix that the line starts with, or 0.
+size_t prefix_length(std::string_view line) {
+  const std::string_view head = line.substr(0, kLongestPrefix);
+  const std::string_view word = first_word(line);
+  const std::string_view rest = trim(line.substr(word.size()));
+  for (const std::string_view frame : kFrames) {
+    if (line.starts_with(frame)) return frame.size();
+  }
+  if (const size_t close = head.find(']'); line.starts_with('[') && close != kNowhere) {
+    return close + (line.substr(close + 1).starts_with(':') ? 2 : 1);
+  }
+  if (const size_t close = head.find(')'); line.starts_with('(') && close != kNowhere) {
+    return contains(head.substr(0, close), "pid=") ? close + 1 : 0;
+  }
+  if (word.starts_with('#') && only(word.substr(1), "0123456789")) {
+    return line.find(rest, word.size()) + (starts_with_seconds(rest) ? first_word(rest).size() : 0);
+  }
+  if (is_time(word) || word == ">" || word == "E") return word.size();
+  const bool is_level = word == "ERROR" || word == "WARNING" || word == "INFO" || word == "DEBUG";
+  if (is_level && (is_time(first_word(rest)) || rest.starts_with('['))) return word.size();
+  if (first_word(rest) == "|") return word.size();  // a Compose service
+  // `gh run view --log` has the job and the step before the time, and journald ends in `unit[pid]:`.
+  if (const size_t tab = head.rfind('\t'); tab != kNowhere && is_time(first_word(line.substr(tab + 1)))) {
+    return tab + 1;
+  }
+  const size_t pid = head.find("]: ");
+  return pid != kNowhere && pid > 0 && is_digit(head[pid - 1]) ? pid + 2 : 0;
+}
+
+// The length of the escape sequence that the text starts with.
+size_t escape_length(std::string_view text) {
+  if (text.size() < 2) return text.size();
+  size_t end = 1;
+  if (text[1] == '[') {
+    for (end = 2; end < text.size() && text[end] >= ' ' && text[end] < '@';) ++end;
+  } else if (text[1] == ']' || text[1] == '_') {
+    end = text.find_first_of("\a\\", 2);
+  } else if (text[1] == '(') {
+    end = 2;
+  }
+  return end < text.size() ? end + 1 : 2;
+}
+
+}  // namespace
+
+std::string without_escapes(std::string_view line) {
+  std::string result;
+  for (size_t escape = 0; (escape = line.find('\x1b')) != kNowhere;) {
+    result += line.substr(0, escape);
+    line.remove_prefix(escape + escape_length(line.substr(escape)));
+  }
+  return result += line;
+}
+
+bool starts_with_seconds(std::string_view line) {
+  const std::string_view word = first_word(line);
+  return only(word, "0123456789.") && std::ranges::count(word, '.') == 1 && word.size() >= 4;
+}
+
+std::string_view without_prefixes(std::string_view line, bool timed) {
+  if (timed && starts_with_seconds(line)) line.remove_prefix(first_word(line).size());
+  line = trim(line);
+  while (const size_t length = line.empty() ? 0 : prefix_length(line)) line = trim(line.substr(length));
+  for (const std::string_view frame : kFrames) {
+    if (line.ends_with(frame)) line = trim(line.substr(0, line.size() - frame.size()));
+  }
+  return line;
+}
+
+}  // namespace cuarch

@@ -1,0 +1,42 @@
+// From a build or run log to its causes.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "doctor/pick.h"
+#include "util/finding.h"
+
+namespace cuarch {
+
+// What is known of the machine that wrote the log: given by the caller, or else stated in the log.
+struct LogSetting {
+  Host host;
+  std::optional<CudaVersion> cuda;  // the toolkit that builds, or that built what runs
+  std::string torch;                // "2.7.0+cu126"
+  std::optional<CudaVersion> torch_cuda;
+  std::optional<Version> cmake;
+};
+
+struct Cause {
+  uint64_t line = 0;
+  uint64_t count = 0;  // lines with this cause
+  std::string text;
+  Findings findings;  // its explanations, the likeliest first; the others are notes
+};
+
+struct Diagnosis {
+  LogSetting setting;
+  std::vector<Cause> causes;  // errors in the log's order, then warnings, then what follows from others
+  uint64_t lines = 0;
+  uint64_t unexamined = 0;
+
+  Findings findings() const;
+};
+
+// `-` is standard input. Nothing of this machine is used. Throws InputError.
+Diagnosis diagnose_log(const Facts& facts, const std::string& path, const LogSetting& given);
+
+}  // namespace cuarch

@@ -1,0 +1,95 @@
+#include "doctor/log/key_filter.h"
+
+#include <algorithm>
+#include <cstring>
+#include <stdexcept>
+
+namespace cuarch {
+namespace {
+
+constexpr size_t kStride = sizeof(uint32_t);
+constexpr size_t kShortestHalf = 2 * kStride - 1;
+constexpr int kSlotBits = 16;
+
+// Setting bit 5 folds letter case. It confuses some other characters too, which confirms() sorts out.
+uint32_t load_folded(const char* bytes) {
+  uint32_t value = 0;
+  std::memcpy(&value, bytes, sizeof value);
+  return value | 0x20202020U;
+}
+
+uint32_t slot_of(uint32_t bytes) { return bytes * 0x9E3779B1U >> (32 - kSlotBits); }
+
+// What a line break, a line's prefix or a colour code can begin and end with.
+bool may_start_break(char c) { return is_space(c) || c == '\x1b' || c == '\\'; }
+bool may_end_break(char c) { return is_space(c) || contains("mK\\:]", std::string_view(&c, 1)); }
+
+}  // namespace
+
+KeyFilter::KeyFilter(std::span<const Phrase> phrases) : phrases_(phrases), starts_(size_t{1} << kSlotBits) {
+  for (size_t phrase = 0; phrase < phrases.size(); ++phrase) {
+    const std::string& key = phrases[phrase].key();
+    if (key.size() < 2 * kShortestHalf) throw std::logic_error("a phrase is too short to seek: " + key);
+    add_half(phrase, 0, key.size() / 2);
+    add_half(phrase, key.size() / 2, key.size());
+  }
+  std::ranges::stable_sort(samples_, {}, [](const Sample& sample) { return slot_of(sample.bytes); });
+  for (size_t i = samples_.size(); i > 0; --i) starts_[slot_of(samples_[i - 1].bytes)] = i;
+}
+
+void KeyFilter::add_half(size_t phrase, size_t begin, size_t end) {
+  const std::string& key = phrases_[phrase].key();
+  // A space at either end may have become the line break.
+  if (key[begin] == ' ' && end - begin > kShortestHalf) ++begin;
+  if (key[end - 1] == ' ' && end - begin > kShortestHalf) --end;
+  const size_t first = begin + (end - begin - kShortestHalf) / 2;
+  for (size_t offset = first; offset < first + kStride; ++offset) {
+    samples_.push_back({load_folded(&key[offset]), phrase, offset, begin, end});
+  }
+}
+
+// Whether the half is there, and the rest of the key too, as far as any break.
+bool KeyFilter::confirms(const Sample& sample, std::string_view text, size_t at) const {
+  const std::string& key = phrases_[sample.phrase].key();
+  size_t right = 0;
+  while (sample.offset + right < key.size() && at + right < text.size() &&
+         fold_case(text[at + right]) == key[sample.offset + right]) {
+    ++right;
+  }
+  if (sample.offset + right < sample.half_end) return false;
+  size_t left = 0;
+  while (left < std::min(sample.offset, at) &&
+         fold_case(text[at - left - 1]) == key[sample.offset - left - 1]) {
+    ++left;
+  }
+  if (sample.offset - left > sample.half_begin) return false;
+  const bool starts = left == sample.offset;
+  const bool ends = sample.offset + right == key.size();
+  if (starts && ends) return sample.half_begin == 0;  // an unbroken key is reported once
+  if (starts) {
+    return at + right < text.size() && (may_start_break(text[at + right]) || text[at + right - 1] == ' ');
+  }
+  // Where the first half is whole too, it has been reported.
+  return ends && left < at && (may_end_break(text[at - left - 1]) || text[at - left] == ' ');
+}
+
+std::vector<KeyHit> KeyFilter::scan(std::string_view text, size_t from, size_t to) const {
+  std::vector<KeyHit> hits;
+  const char* const data = text.data();
+  const uint16_t* const starts = starts_.data();
+  to = std::min(to, text.size() - std::min(text.size(), kStride - 1));
+  for (size_t at = from; at < to; at += kStride) {
+    const uint32_t bytes = load_folded(data + at);
+    const uint32_t slot = slot_of(bytes);
+    if (starts[slot] == 0) continue;
+    for (size_t i = starts[slot] - 1; i < samples_.size() && slot_of(samples_[i].bytes) == slot; ++i) {
+      const Sample& sample = samples_[i];
+      if (sample.bytes == bytes && confirms(sample, text, at)) {
+        hits.push_back({sample.phrase, at - (sample.offset - sample.half_begin)});
+      }
+    }
+  }
+  return hits;
+}
+
+}  // namespace cuarch

@@ -1,0 +1,39 @@
+// The facts that only the log reader needs: data/instructions.json and data/doctor.json.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cuda/facts.h"
+
+namespace cuarch {
+
+// Something in a source that only some targets, or only newer toolkits, have.
+struct Feature {
+  std::string name;
+  std::optional<CudaVersion> since;
+  std::vector<Arch> targets;  // a plain one stands for every later GPU; empty if any will do
+
+  bool has(Arch arch) const;
+};
+
+// By what ptxas calls it. Several instructions share a modifier such as `.block_scale`: those that `failed`
+// lacks are then taken together.
+std::optional<Feature> find_instruction(std::string_view name, std::optional<Arch> failed = {});
+// A function, type or header of the toolkit.
+std::optional<Feature> find_identifier(std::string_view name);
+// What a macro such as CUTE_ARCH_MMA_SM90A_ENABLED guards.
+std::optional<Feature> find_cutlass_macro(std::string_view name);
+
+struct CmakeFloor {
+  Version since;
+  std::string text;
+};
+
+// The CMake that takes a suffix in CMAKE_CUDA_ARCHITECTURES.
+std::optional<CmakeFloor> cmake_for(Suffix suffix);
+// A PyTorch from which on TORCH_CUDA_ARCH_LIST may hold this.
+std::optional<Version> torch_for(Arch arch);
+
+}  // namespace cuarch

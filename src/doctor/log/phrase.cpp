@@ -1,0 +1,119 @@
+#include "doctor/log/phrase.h"
+
+#include <algorithm>
+
+namespace cuarch {
+namespace {
+
+constexpr size_t kNowhere = std::string_view::npos;
+constexpr size_t kLongestHole = 240;
+constexpr size_t kLongestKey = 32;  // no line is so narrow as to break this twice
+
+// Where the literal ends, if it starts at `at`. Python's repr() puts backslashes before quotes.
+size_t skip_literal(std::string_view text, size_t at, std::string_view literal) {
+  if (at >= text.size() || fold_case(text[at]) != literal.front()) return kNowhere;
+  for (const char expected : literal) {
+    while (at < text.size() && (is_space(text[at]) || text[at] == '\\')) ++at;
+    if (at == text.size() || fold_case(text[at++]) != expected) return kNowhere;
+  }
+  return at;
+}
+
+std::string_view slice(std::string_view text, size_t begin, size_t end) {
+  while (begin < end && is_space(text[begin])) ++begin;
+  while (begin < end && (is_space(text[end - 1]) || text[end - 1] == '\\')) --end;
+  return text.substr(begin, end - begin);
+}
+
+}  // namespace
+
+std::string without_spaces(std::string_view text) {
+  std::string result(text);
+  std::erase_if(result, is_space);
+  return result;
+}
+
+Phrase::Phrase(std::string_view pattern) {
+  holes_.push_back(Hole::none);
+  while (!pattern.empty()) {
+    if (pattern.front() == '{') {
+      holes_.back() = pattern[1] == 'w' ? Hole::word : pattern[1] == 'n' ? Hole::number : Hole::text;
+      pattern.remove_prefix(pattern.find('}') + 1);
+      continue;
+    }
+    const std::string_view literal = pattern.substr(0, pattern.find('{'));
+    literals_.push_back(lower(without_spaces(literal)));
+    holes_.push_back(Hole::none);
+    if (literals_.size() == 1 || literals_.back().size() > literals_[key_literal_].size()) {
+      key_literal_ = literals_.size() - 1;
+      key_ = lower(trim(trim(literal).substr(0, kLongestKey)));
+    }
+    pattern.remove_prefix(literal.size());
+  }
+}
+
+bool Phrase::fits(Hole hole, char c) {
+  if (hole == Hole::number) return (c >= '0' && c <= '9') || c == '.';
+  if (hole == Hole::text) return c != '\n';
+  return is_alnum(c) || c == '_' || c == '.' || c == '+' || c == '-' || c == '=' || c == ':' || c == '/';
+}
+
+bool Phrase::fills(Hole hole, std::string_view text) {
+  if (hole == Hole::text) return true;
+  return !text.empty() && std::ranges::all_of(text, [&](char c) { return c == '\n' || fits(hole, c); });
+}
+
+bool Phrase::extend_left(std::string_view text, PhraseMatch& match, bool rejoin) const {
+  const auto prepend = [&](std::string_view part) { match.captures.insert(match.captures.begin(), part); };
+  for (size_t i = key_literal_; i > 0; --i) {
+    size_t start = match.begin;
+    size_t end = kNowhere;
+    while (end > match.begin) {
+      if (start == 0 || match.begin - start > kLongestHole) return false;
+      end = skip_literal(text, --start, literals_[i - 1]);
+    }
+    prepend(slice(text, end, match.begin));
+    if (!fills(holes_[i], match.captures.front())) return false;
+    match.begin = start;
+  }
+  if (holes_.front() == Hole::none) return true;
+  size_t start = match.begin;
+  while (start > 0 && is_space(text[start - 1])) --start;
+  while (start > 0 && (fits(holes_.front(), text[start - 1]) || (rejoin && text[start - 1] == '\n'))) --start;
+  prepend(slice(text, start, match.begin));
+  return fills(holes_.front(), match.captures.front());
+}
+
+bool Phrase::extend_right(std::string_view text, PhraseMatch& match, bool rejoin) const {
+  for (size_t i = key_literal_ + 1; i < literals_.size(); ++i) {
+    size_t start = match.end;
+    size_t end = kNowhere;
+    while ((end = skip_literal(text, start, literals_[i])) == kNowhere) {
+      if (++start >= text.size() || start - match.end > kLongestHole) return false;
+    }
+    match.captures.push_back(slice(text, match.end, start));
+    if (!fills(holes_[i], match.captures.back())) return false;
+    match.end = end;
+  }
+  if (holes_.back() == Hole::none) return true;
+  const size_t start = match.end;
+  size_t& end = match.end;
+  while (end < text.size() && is_space(text[end])) ++end;
+  while (end < text.size() && (fits(holes_.back(), text[end]) || (rejoin && text[end] == '\n'))) ++end;
+  while (holes_.back() != Hole::text && end > start && text[end - 1] == '.') --end;  // a full stop
+  match.captures.push_back(slice(text, start, end));
+  return !match.captures.back().empty();
+}
+
+std::optional<PhraseMatch> Phrase::find(std::string_view text, size_t from, size_t to, bool rejoin) const {
+  for (size_t at = from; at < to; ++at) {
+    const size_t end = skip_literal(text, at, literals_[key_literal_]);
+    if (end == kNowhere) continue;
+    PhraseMatch match{at, end, at};
+    match.captures.reserve(holes_.size());
+    if (extend_left(text, match, rejoin) && extend_right(text, match, rejoin)) return match;
+  }
+  return std::nullopt;
+}
+
+}  // namespace cuarch

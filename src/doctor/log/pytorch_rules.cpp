@@ -1,0 +1,256 @@
+// PyTorch, the packages that are built against it, and installing them with pip or uv.
+
+#include <algorithm>
+
+#include "cuda/arch_list.h"
+#include "cuda/rules.h"
+#include "doctor/log/rule.h"
+#include "util/error.h"
+
+namespace cuarch::rules {
+namespace {
+
+std::string torch_hint(const Case& c, const Gpus& gpus) {
+  Host host = c.setting.host;
+  if (!gpus.empty()) host.gpus = gpus;
+  if (host.gpus.empty()) return "`cuarch pick --torch VERSION` on that machine prints the install line";
+  std::string advice = torch_advice(c.facts, host, c.setting.torch);
+  if (advice.empty() && host.driver) {
+    host.driver.reset();
+    advice = torch_advice(c.facts, host, c.setting.torch);
+    if (!advice.empty()) advice = "upgrade the driver, then " + advice;
+  }
+  return advice.empty() ? "no release that cuarch knows has a build for it: build PyTorch from source"
+                        : advice;
+}
+
+Findings unknown_arch(const Case& c) {
+  const std::string word = c.word(0);
+  const std::string bare = word.substr(0, word.find("+PTX"));
+  const auto arch = contains(bare, ".") ? Arch::parse(bare) : std::nullopt;
+  const Toolkit* first = arch ? c.facts.first_toolkit(c.facts.gpu_of(arch->sm), arch->suffix) : nullptr;
+  if (first != nullptr && arch->str() == bare) {
+    const Arch renamed{c.facts.gpu_of(arch->sm).sm, arch->suffix};
+    if (renamed != *arch && torch_for(renamed)) {
+      return error(
+          Code::bad_arch_list,
+          fmt::format("{} has been renamed {}, and this PyTorch does not know the old name", bare,
+                      renamed.str()),
+          fmt::format("write {}, with PyTorch {} or newer", renamed.str(), torch_for(renamed)->str()));
+    }
+    const auto since = torch_for(*arch);
+    const std::string other = arch->suffix == Suffix::f
+                                  ? fmt::format("write {}a in its place", Gpu{arch->sm}.str())
+                                  : fmt::format("take {} out of TORCH_CUDA_ARCH_LIST", bare);
+    return error(
+        Code::torch_too_old,
+        fmt::format("{} is a valid target (CUDA {} and newer), but this PyTorch does not know it", bare,
+                    first->version.str()),
+        since ? fmt::format("upgrade PyTorch to {} or newer, or {}", since->str(), other)
+              : fmt::format("{}, or pass `{}` to nvcc yourself", other, Target::cubin(*arch).gencode()));
+  }
+  std::string hint =
+      "write versions with their dots, between spaces or semicolons, and with no quotes inside: `8.0 "
+      "9.0+PTX`";
+  try {
+    const ArchList list = parse_arch_list(c.facts, word.size() == 1 ? word + ".0" : word);
+    if (list.words.empty() && !list.targets.empty())
+      hint = fmt::format("write `{}` in TORCH_CUDA_ARCH_LIST", to_torch_list(list.targets));
+  } catch (const InputError& problem) {
+    if (!word.empty()) hint += fmt::format("; {}", problem.what());
+  }
+  return error(Code::bad_arch_list,
+               word.empty()
+                   ? "TORCH_CUDA_ARCH_LIST has an empty entry: two separators in a row, or one at an end"
+                   : fmt::format("`{}` is not in the spelling of TORCH_CUDA_ARCH_LIST", word),
+               hint);
+}
+
+// The list that PyTorch's warning goes on to print, in any of its three forms.
+Targets listed_targets(const Case& c) {
+  const std::string rest = c.after.substr(0, std::min(c.after.find("If you want"), c.after.find("Please ")));
+  const Strings words = split(rest, " \n,");
+  Targets targets;
+  for (size_t i = 0; i < words.size(); ++i) {
+    const std::string word = words[i].substr(0, words[i].find_last_not_of('.') + 1);
+    const bool in_row = i + 2 < words.size() && words[i + 1] == "which" && words[i + 2] == "supports";
+    const bool in_range = word.starts_with('(') && word.ends_with(')');
+    const auto arch = Arch::parse(in_range ? word.substr(1, word.size() - 2) : word);
+    if (const auto target = Target::parse(word)) targets.push_back(*target);
+    if (arch && (in_row || in_range)) targets.push_back(Target::cubin(*arch));
+  }
+  normalize(targets);
+  return targets;
+}
+
+Findings gpu_not_in_torch(const Case& c) {
+  const auto arch = Arch::parse(c.word(0));
+  if (!arch) return {};
+  const Gpu gpu = c.facts.gpu_of(arch->sm);
+  const Targets targets = listed_targets(c);
+  if (const auto loads = pick(c.facts, targets, gpu); loads && !loads->is_ptx()) {
+    return {{Code::partial_coverage, Severity::note,
+             fmt::format("PyTorch warns of {}, but its `{}` code runs there", c.facts.describe(gpu),
+                         loads->str()),
+             "only kernels built for one GPU alone are missing; look for another cause"}};
+  }
+  const std::string range = targets.empty()
+                                ? ""
+                                : fmt::format(": it was built for {} to {}", targets.front().arch().str(),
+                                              targets.back().arch().str());
+  return error(Code::no_kernel_image,
+               fmt::format("this PyTorch has no machine code for {}{}", c.facts.describe(gpu), range),
+               torch_hint(c, {gpu}));
+}
+
+Findings nvcc_against_torch(const Case& c) {
+  const auto nvcc = CudaVersion::parse(c.word(0));
+  const auto torch = CudaVersion::parse(c.word(1));
+  if (!nvcc || !torch) return {};
+  return error(nvcc->major == torch->major ? Code::toolkit_mismatch : Code::cuda_major_mismatch,
+               fmt::format("nvcc is from CUDA {}, and PyTorch was built with {}", nvcc->str(), torch->str()),
+               fmt::format("set CUDA_HOME to a CUDA {} toolkit, or install a PyTorch for CUDA {}; and pass "
+                           "pip `--no-build-isolation`, "
+                           "or it builds against a PyTorch of its own choice",
+                           torch->str(), nvcc->major));
+}
+
+Findings companion_against_torch(const Case& c) {
+  const auto torch = CudaVersion::parse(c.word(0));
+  const auto other = CudaVersion::parse(c.word(2));
+  if (!torch || !other) return {};
+  const std::string package = lower(c.word(1));
+  return error(
+      torch->major == other->major ? Code::torch_mismatch : Code::cuda_major_mismatch,
+      fmt::format("PyTorch was built with CUDA {}, and {} with {}", torch->str(), package, other->str()),
+      fmt::format("install both from one index: `pip install --force-reinstall torch {} --index-url {}`",
+                  package, torch_index_url(*torch)));
+}
+
+Findings missing_operator(const Case& c) {
+  Findings findings =
+      error(Code::missing_group,
+            fmt::format("the module `{}` has no operator `{}`: its kernels were left out of this build",
+                        c.word(0), c.word(1)),
+            "rebuild with the GPU in the arch list, and a toolkit that is new enough for those kernels");
+  append(findings,
+         error(Code::torch_mismatch, "the module failed to load, or is older than the Python code around it",
+               rebuild_extension_hint(c)));
+  return findings;
+}
+
+Findings gcc_against_cuda(const Case& c) {
+  const auto cuda = CudaVersion::parse(c.word(0));
+  const Toolkit* toolkit = cuda ? c.facts.find_toolkit(*cuda) : nullptr;
+  if (toolkit == nullptr) return {};
+  const bool is_clang = contains(c.before, "clang");
+  const auto limit = is_clang ? toolkit->max_clang : toolkit->max_gcc;
+  return limit ? compiler_too_new(c, is_clang ? "clang" : "gcc", *limit) : Findings{};
+}
+
+// Where PyTorch has `cuda`, if not in the release that was asked for.
+Findings torch_build_missing(const TorchFacts& torch, const TorchRelease& release, CudaVersion cuda) {
+  Strings having;
+  for (const TorchRelease& other : torch.releases()) {
+    if (other.find(cuda) != nullptr) having.push_back(other.version.str());
+  }
+  return error(
+      Code::variant_not_on_index,
+      fmt::format("PyTorch {} has no {} release build, only {}", release.version.str(), cuda.tag(),
+                  join_and(release.tags())),
+      fmt::format(
+          "take one of those, such as `--extra-index-url {}`{}", torch_index_url(release.builds.back().cuda),
+          having.empty() ? "" : fmt::format("; {} has PyTorch {}", torch_index_url(cuda), join_and(having))));
+}
+
+Findings not_on_index(const Case& c) {
+  const std::string requirement = c.word(0);
+  const size_t pin = requirement.find("==");
+  const size_t plus = requirement.find("+cu");
+  if (pin == std::string::npos || plus == std::string::npos || plus < pin) return {};
+  const auto cuda = CudaVersion::parse(
+      requirement.substr(plus + 1, requirement.find_first_not_of("0123456789", plus + 3) - plus - 1));
+  if (!cuda || cuda->major < 9) return {};
+  const std::string package = lower(requirement.substr(0, pin));
+  const std::string version = requirement.substr(pin + 2, plus - pin - 2);
+  const std::string message =
+      fmt::format("`{}=={}+{}` is not on the indexes that were searched; PyPI holds no `+cu` versions",
+                  package, version, cuda->tag());
+  if (package != "torch" && package != "torchvision" && package != "torchaudio" && package != "xformers") {
+    return error(Code::variant_not_on_index, message,
+                 fmt::format("add the project's own index for {} with `--extra-index-url`", cuda->tag()));
+  }
+  const TorchFacts torch(c.facts);
+  const TorchRelease* release = package == "torch" ? torch.find(version) : nullptr;
+  if (release != nullptr && release->find(*cuda) == nullptr)
+    return torch_build_missing(torch, *release, *cuda);
+  const bool nightly = contains(version, "dev");
+  return error(Code::variant_not_on_index, message,
+               fmt::format("add `{}--extra-index-url {}`; if that was there, {}", nightly ? "--pre " : "",
+                           torch_index_url(*cuda, nightly),
+                           nightly ? "this nightly has expired"
+                                   : "it has no wheel for this Python version or platform"));
+}
+
+Findings gpu_below_library(const Case& c) {
+  return error(Code::wrong_arch_for_kernel,
+               fmt::format("this kernel is written for newer GPUs than {}; no rebuild or driver changes that",
+                           c.gpu_text()),
+               "choose another backend or data type (float16 for bfloat16), or run on a newer GPU");
+}
+
+}  // namespace
+
+std::string rebuild_extension_hint(const Case& c) {
+  return fmt::format(
+      "install its build for {}, or rebuild it: `pip install --no-build-isolation --no-cache-dir --no-deps "
+      "--force-reinstall --no-binary :all: PACKAGE`",
+      c.setting.torch.empty() ? "the installed PyTorch" : "PyTorch " + c.setting.torch);
+}
+
+Rules pytorch_rules() {
+  return {
+      {{"Unknown CUDA Architecture Name {w} in CUDA_SELECT", "Name in CUDA_SELECT_NVCC_ARCH_FLAGS: {}",
+        "Unknown CUDA arch ({}) or GPU"},
+       unknown_arch},
+      {{"with CUDA capability sm_{n} is not compatible", "which is of cuda capability {n}",
+        "which is of compute capability (CC) {n}"},
+       gpu_not_in_torch},
+      {{"The detected CUDA version ({n}) mismatches the version that was used to compile PyTorch ({n}",
+        // Some releases never fill in their format string.
+        "to use the same CUDA versions.', '{n}', '{n}'",
+        "Installed CUDA version {n} does not match the version torch was compiled with {n}"},
+       nvcc_against_torch},
+      {{"PyTorch has CUDA Version={n} and {w} has CUDA Version={n}",
+        "PyTorch has CUDA version {n} whereas {w} has CUDA version {n}"},
+       companion_against_torch},
+      {{"operator torchvision::{w} does not exist", "Couldn't load custom C++ ops"},
+       [](const Case& c) {
+         const TorchFacts torch(c.facts);
+         const TorchRelease* release = torch.find(c.setting.torch);
+         const bool known = release != nullptr && release->torchvision && c.setting.torch_cuda;
+         return error(
+             Code::torch_mismatch,
+             "torchvision was built for another PyTorch release, or one of them without CUDA",
+             known
+                 ? fmt::format("`pip install --force-reinstall --no-deps 'torchvision=={}.*' --index-url {}`",
+                               release->torchvision->str(), torch_index_url(*c.setting.torch_cuda))
+                 : "install both in one command, from one index; `cuarch doctor` there shows their versions");
+       }},
+      {{"Torch not compiled with CUDA enabled"},
+       [](const Case& c) {
+         return error(Code::torch_without_cuda, "this PyTorch is a build without CUDA", torch_hint(c, {}));
+       }},
+      {{"arch_list[-1] += '+PTX'"}, native_without_gpu},
+      {{"than the maximum required version by CUDA {n}"}, gcc_against_cuda},
+      {{"'_OpNamespace' '{w}' object has no attribute '{w}'"}, missing_operator, Role::consequence},
+      {{"No matching distribution found for {w}", "satisfies the requirement {w}",
+        "there is no version of {w}"},
+       not_on_index},
+      {{"only supports Ampere GPUs or newer", "is only supported on GPUs with compute capability",
+        "CUBLAS_STATUS_ARCH_MISMATCH"},
+       gpu_below_library},
+  };
+}
+
+}  // namespace cuarch::rules

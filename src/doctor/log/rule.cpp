@@ -1,0 +1,51 @@
+#include "doctor/log/rule.h"
+
+#include "util/quote.h"
+
+namespace cuarch::rules {
+namespace {
+
+// The installed package that a Python traceback ends in, unless that is only PyTorch's dispatcher.
+std::string package_in_traceback(const std::string& text) {
+  const size_t marker = text.rfind("-packages/");
+  const size_t start = text.find_last_of("\"' \n", marker);
+  if (marker == std::string::npos || start == std::string::npos) return "";
+  const size_t end = text.find('/', marker + 10);
+  const std::string path = end == std::string::npos ? "" : text.substr(start + 1, end - start - 1);
+  return path.ends_with("/torch") ? path.substr(0, path.rfind('/')) : path;
+}
+
+}  // namespace
+
+bool Case::driver_below(const DriverFloor& floor) const {
+  const Os os = setting.host.os();
+  return driver() && floor.on(os) && driver()->meets(*floor.on(os), os) == false;
+}
+
+std::string Case::floor_text(const DriverFloor& floor) const {
+  const auto& version = floor.on(setting.host.os()) ? floor.on(setting.host.os()) : floor.on_linux;
+  return version ? fmt::format("driver {} or newer", version->str()) : "a newer driver";
+}
+
+std::string Case::gpu_text() const {
+  return setting.host.gpus.empty() ? "the GPU" : facts.describe(setting.host.gpus);
+}
+
+std::string Case::audit_command(const std::string& path) const {
+  const std::string named = path.empty() ? package_in_traceback(above) : path;
+  Strings words = {"cuarch", "audit", named.empty() || contains(named, "\n") ? "PATH" : named};
+  for (const Gpu gpu : setting.host.gpus) words.insert(words.end(), {"--gpu", gpu.str()});
+  if (setting.host.gpus.empty()) words.insert(words.end(), {"--gpu", "GPU"});
+  if (driver()) {
+    words.insert(words.end(),
+                 {"--driver", driver()->version() ? driver()->version()->str() : driver()->cuda()->str()});
+  }
+  return "`" + shell_join(words) + "`";
+}
+
+std::optional<Arch> arch_in(std::string_view word) {
+  const std::string text = lower(without_spaces(word));
+  return Arch::parse(text.substr(text.find('_') + 1));
+}
+
+}  // namespace cuarch::rules

@@ -1,0 +1,78 @@
+// A rule is the wordings of one failure, and a function that explains it from the facts.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string_view>
+#include <vector>
+
+#include "doctor/log/diagnosis.h"
+#include "doctor/log/knowledge.h"
+#include "doctor/log/scanner.h"
+
+namespace cuarch::rules {
+
+// What a rule explains.
+struct Case : Sighting {
+  const Facts& facts;
+  const LogSetting& setting;
+
+  std::string word(size_t index) const { return without_spaces(captures.at(index)); }
+  const std::optional<Driver>& driver() const { return setting.host.driver; }
+  // The toolkit behind the code that ran, as far as is known.
+  std::optional<CudaVersion> built_with() const { return setting.cuda ? setting.cuda : setting.torch_cuda; }
+  // Whether the driver is known to be older than this.
+  bool driver_below(const DriverFloor& floor) const;
+  std::string floor_text(const DriverFloor& floor) const;
+  std::string gpu_text() const;  // "9.0 (H100)", or "the GPU"
+  // The command that tells which code a binary has, for the GPU and driver if they are known.
+  std::string audit_command(const std::string& path = "") const;
+};
+
+enum class Role {
+  cause,
+  general,      // gives way to another cause with its code, which says more
+  consequence,  // gives way to any other cause
+};
+
+struct Rule {
+  std::vector<std::string_view> patterns;  // for Phrase; all with the same captures
+  Findings (*explain)(const Case&);        // the likeliest explanation first; none if it isn't ours
+  Role role = Role::cause;
+};
+
+// A line that tells of the setting. The first that fills a value wins.
+struct Clue {
+  std::vector<std::string_view> patterns;
+  void (*read)(const Facts&, const Sighting&, LogSetting&);
+};
+
+using Rules = std::vector<Rule>;
+
+Rules nvcc_rules();
+Rules ptxas_rules();
+Rules linker_rules();
+Rules cmake_rules();
+Rules pytorch_rules();
+Rules runtime_rules();
+std::vector<Clue> clues();
+
+inline Findings error(Code code, std::string message, std::string hint) {
+  return {{code, Severity::error, std::move(message), std::move(hint)}};
+}
+
+// `sm_90a`, `compute_80`, `lto_90` or `90`.
+std::optional<Arch> arch_in(std::string_view word);
+
+// Explanations that several tools' messages share.
+Findings unknown_target(const Case& c, std::string_view word, std::string_view tool);
+Findings native_without_gpu(const Case& c);
+Findings missing_toolkit(const Case& c);
+Findings newer_toolkit_needed(const Case& c, const std::string& what, CudaVersion since);
+Findings compiler_too_new(const Case& c, const std::string& family, int limit);
+// `name` was compiled for a target that lacks it. Without that target, both explanations are given.
+Findings feature_missing(const Case& c, const Feature& feature, std::optional<Arch> target);
+// "Reinstall it for this PyTorch", for an extension module.
+std::string rebuild_extension_hint(const Case& c);
+
+}  // namespace cuarch::rules

@@ -1,0 +1,282 @@
+// The CUDA runtime and the driver. Their messages name no file or version, so the setting decides.
+
+#include <algorithm>
+
+#include "doctor/log/rule.h"
+
+namespace cuarch::rules {
+namespace {
+
+std::string driver_text(const Case& c) {
+  if (!c.driver()) return "the driver";
+  const auto cuda = c.driver()->cuda(c.setting.host.os());
+  const bool both = c.driver()->version() && cuda;
+  return fmt::format("the driver {}{}", c.driver()->str(),
+                     both ? fmt::format(" (CUDA {})", cuda->str()) : "");
+}
+
+std::string compat_package(CudaVersion cuda) {
+  return fmt::format("on a data-centre GPU, the package cuda-compat-{}-{} stands in for it", cuda.major,
+                     cuda.minor);
+}
+
+Findings no_kernel_image(const Case& c) {
+  std::string message = fmt::format("a library has no code for {}", c.gpu_text());
+  std::string hint = "install or build one with that GPU in its arch list";
+  for (const Gpu gpu : c.setting.host.gpus) {
+    const Toolkit* first = c.facts.first_toolkit(gpu);
+    const Toolkit* last = c.facts.last_toolkit(gpu);
+    const auto cuda = c.built_with();
+    if (first == nullptr) continue;
+    const bool dropped = last != &c.facts.toolkits().back();
+    if (cuda && (*cuda < first->version || (dropped && *cuda > last->version))) {
+      message += fmt::format("; CUDA {} can't build {}", cuda->str(), gpu.str());
+    }
+    hint += fmt::format(" ({} takes CUDA {})", gpu.str(),
+                        dropped ? last->version.str() + " or older" : first->version.str() + " or newer");
+  }
+  hint += fmt::format(". `cuarch doctor` there, or {}, names the library", c.audit_command());
+  const bool uses_torch = !c.setting.torch.empty() || contains(c.above + c.before, "torch");
+  const std::string advice = uses_torch && !c.setting.host.gpus.empty()
+                                 ? torch_advice(c.facts, c.setting.host, c.setting.torch)
+                                 : "";
+  return error(Code::no_kernel_image, message,
+               advice.empty() ? hint : hint + "\nif it is PyTorch, " + advice);
+}
+
+Findings ptx_too_new(const Case& c) {
+  const Toolkit* built = c.built_with() ? c.facts.find_toolkit(*c.built_with()) : nullptr;
+  const Toolkit* needed =
+      built != nullptr && built->ptx_isa ? c.facts.toolkit_of_ptx(*built->ptx_isa) : nullptr;
+  const std::string rebuild = fmt::format(
+      "or use a build that has a cubin for {}, or was made with {}", c.gpu_text(),
+      c.driver() && c.driver()->cuda() ? fmt::format("CUDA {} or older", c.driver()->cuda()->str())
+                                       : "the CUDA version that `nvidia-smi` shows");
+  if (needed != nullptr && (!c.driver() || c.driver_below(needed->driver))) {
+    return error(Code::ptx_too_new,
+                 fmt::format("some kernels reach {} only as PTX from CUDA {}, which {} is too old to compile",
+                             c.gpu_text(), built->version.str(), driver_text(c)),
+                 fmt::format("install {} ({}); {}", c.floor_text(needed->driver),
+                             compat_package(built->version), rebuild));
+  }
+  return error(
+      Code::ptx_too_new,
+      fmt::format("some kernels reach {} only as PTX, from a toolkit that is newer than {}{}", c.gpu_text(),
+                  driver_text(c),
+                  needed != nullptr ? fmt::format(", and so not from CUDA {}", built->version.str()) : ""),
+      fmt::format("upgrade the driver ({} names the version); {}", c.audit_command(), rebuild));
+}
+
+// The CUDA major version that the driver is too old for: the known one, or the driver's next.
+Findings major_too_new(const Case& c) {
+  const auto built = c.built_with();
+  const auto own = c.driver() ? c.driver()->cuda() : std::nullopt;
+  const int newest = c.facts.toolkits().back().version.major;
+  const bool certain = built && (!c.driver() || c.driver_below(c.facts.major_floor(built->major)));
+  if (!certain && own && own->major >= newest) return {};
+  const int major = certain ? built->major : own ? own->major + 1 : newest;
+  const std::string older =
+      own ? fmt::format("for CUDA {}", own->major) : "for the CUDA major version that `nvidia-smi` shows";
+  const Host& host = c.setting.host;
+  const std::string advice = c.setting.torch.empty() || host.gpus.empty() || !c.driver()
+                                 ? ""
+                                 : torch_advice(c.facts, host, c.setting.torch);
+  return error(Code::driver_too_old,
+               certain || own
+                   ? fmt::format("the code was built with CUDA {}{}, which is too new for {}", major,
+                                 certain || major == newest ? "" : " or later", driver_text(c))
+                   : "the code was built with a CUDA major version that is too new for the driver",
+               fmt::format("CUDA {} needs {}{}; or {}", major, c.floor_text(c.facts.major_floor(major)),
+                           certain || own ? ""
+                                          : fmt::format(", and CUDA {} {}", major - 1,
+                                                        c.floor_text(c.facts.major_floor(major - 1))),
+                           advice.empty() ? "install a build " + older : advice));
+}
+
+Findings invalid_image(const Case& c) {
+  const Toolkit& zstd = c.facts.zstd_toolkit();
+  const auto built = c.built_with();
+  const bool by_triton = contains(c.before, "Triton");
+  Findings findings;
+  if (!by_triton && (!c.driver() || c.driver_below(zstd.driver)) &&
+      !(built && built < c.facts.flag_since("--compress-mode"))) {
+    findings = error(Code::compression_too_new,
+                     fmt::format("the GPU code is probably compressed with zstd (`--compress-mode=size`, or "
+                                 "CUDA 13's default), which {} can't read",
+                                 c.driver() ? driver_text(c) : "an older driver"),
+                     fmt::format("install {} (CUDA {}), or use a build without that compression",
+                                 c.floor_text(zstd.driver), zstd.version.str()));
+  }
+  const bool major_is_short = built && c.driver_below(c.facts.major_floor(built->major));
+  const bool before_cuda_12 = c.driver_below(c.facts.major_floor(12));
+  const Findings by_major = major_too_new(c);
+  findings.insert(major_is_short || before_cuda_12 ? findings.begin() : findings.end(), by_major.begin(),
+                  by_major.end());
+  append(findings,
+         error(Code::no_kernel_image,
+               fmt::format("a cubin for another GPU than {}, or a damaged one, was loaded", c.gpu_text()),
+               "delete compiled caches (~/.triton, ~/.cache/torch_extensions), and reinstall the package"));
+  findings[0].hint += fmt::format(". To decide, run {}", c.audit_command());
+  return findings;
+}
+
+Findings no_driver(const Case&) {
+  return error(Code::no_gpu_visible, "no NVIDIA driver is loaded, or the container does not see it",
+               "run `nvidia-smi` on the host: if it works, use `docker run --gpus all` with the NVIDIA "
+               "Container Toolkit; else install the driver and reboot");
+}
+
+// The runtime says this where there is no driver at all, too.
+Findings insufficient_driver(const Case& c) {
+  Findings findings = major_too_new(c);
+  const bool ruled_out =
+      c.driver() && c.built_with() && !c.driver_below(c.facts.major_floor(c.built_with()->major));
+  if (c.driver() && !ruled_out && !findings.empty()) return findings;
+  const Findings absent = no_driver(c);
+  findings.insert(ruled_out ? findings.begin() : findings.end(), absent.begin(), absent.end());
+  return findings;
+}
+
+// PyTorch gives the driver's CUDA version as 1000 * major + 10 * minor.
+Findings torch_found_old_driver(const Case& c) {
+  const int number = parse_int(c.word(0)).value_or(0);
+  if (number < 6000 || number >= 30000) return {};
+  LogSetting setting = c.setting;
+  if (!c.driver())
+    setting.host.driver = Driver::parse(c.facts, CudaVersion{number / 1000, number % 1000 / 10}.str());
+  if (setting.torch_cuda) setting.cuda = setting.torch_cuda;
+  const Findings findings = major_too_new({c, c.facts, setting});
+  return findings.empty() ? error(Code::driver_too_old, "this PyTorch needs a newer driver",
+                                  "`cuarch pick --torch VERSION` there names a build that fits")
+                          : findings;
+}
+
+Findings image_needs_driver(const Case& c) {
+  const auto cuda = CudaVersion::parse(c.word(0));
+  const Toolkit* toolkit = cuda ? c.facts.find_toolkit(*cuda) : nullptr;
+  if (toolkit == nullptr) return {};
+  return error(
+      Code::driver_too_old,
+      fmt::format("the container image asks for a driver for CUDA {}, and {} is older", cuda->str(),
+                  driver_text(c)),
+      fmt::format("install {} on the host, or take an image for the CUDA version that `nvidia-smi` shows",
+                  c.floor_text(toolkit->driver)));
+}
+
+Findings kernel_not_found(const Case& c) {
+  Findings findings = no_kernel_image(c);
+  findings[0].message =
+      fmt::format("the kernel is not in the code that the driver picked for {}", c.gpu_text());
+  append(findings, error(Code::cuda_major_mismatch,
+                         "the kernel was compiled by another toolkit than the runtime that launches it",
+                         "`cuarch doctor` there shows each package's CUDA version"));
+  return findings;
+}
+
+Findings kernels_left_out(const Case& c) {
+  const auto arch = Arch::parse(c.word(1));
+  if (!arch) return {};
+  const Gpu gpu = c.facts.gpu_of(arch->sm);
+  const Toolkit* first = c.facts.first_toolkit(gpu, arch->sm >= 90 ? Suffix::a : Suffix::plain);
+  return error(
+      Code::missing_group,
+      fmt::format("this build has no `{}` for {}", split(c.captures[0] + " kernel").front(),
+                  c.facts.describe(gpu)),
+      fmt::format("use a build made with {} in its arch list{}; if it was, this version has no such kernel "
+                  "for that GPU",
+                  gpu.str(),
+                  first != nullptr ? fmt::format(" and CUDA {} or newer", first->version.str()) : ""));
+}
+
+Findings broken(std::string message, std::string hint) {
+  return error(Code::driver_broken, std::move(message), std::move(hint));
+}
+
+}  // namespace
+
+Rules runtime_rules() {
+  return {
+      {{"no kernel image is available", "cudaErrorNoKernelImageForDevice", "CUDA_ERROR_NO_BINARY_FOR_GPU",
+        "ggml was not compiled with any CUDA arch"},
+       no_kernel_image,
+       Role::general},
+      {{"compiled with an unsupported toolchain", "cudaErrorUnsupportedPtxVersion",
+        "CUDA_ERROR_UNSUPPORTED_PTX_VERSION"},
+       ptx_too_new,
+       Role::general},
+      {{"device kernel image is invalid", "cudaErrorInvalidKernelImage", "CUDA_ERROR_INVALID_IMAGE"},
+       invalid_image},
+      {{"invalid device function", "cudaErrorInvalidDeviceFunction", "named symbol not found"},
+       [](const Case& c) {
+         return contains(c.before, "HIP") || contains(c.before, "ROCm") ? Findings{} : kernel_not_found(c);
+       },
+       Role::general},
+      {{"a PTX JIT compilation failed", "CUDA_ERROR_INVALID_PTX", "cudaErrorInvalidPtx"},
+       [](const Case& c) {
+         Findings findings = error(
+             Code::wrong_arch_for_kernel,
+             fmt::format("the driver could not compile PTX for {}: it uses instructions that the GPU lacks",
+                         c.gpu_text()),
+             fmt::format("build a cubin for that GPU, and ptxas will name them; {} shows which PTX is picked",
+                         c.audit_command()));
+         append(findings, ptx_too_new(c));
+         return findings;
+       },
+       Role::consequence},
+      {{"driver version is insufficient", "cudaErrorInsufficientDriver"}, insufficient_driver, Role::general},
+      {{"driver on your system is too old (found version {n}"}, torch_found_old_driver},
+      {{"unsatisfied condition: cuda>={n}"}, image_needs_driver},
+      {{"not supported in the installed CUDA driver", "cudaErrorCallRequiresNewerDriver"},
+       [](const Case& c) {
+         const Toolkit* toolkit = c.built_with() ? c.facts.find_toolkit(*c.built_with()) : nullptr;
+         return error(Code::driver_too_old,
+                      fmt::format("the program calls a function that is newer than {}", driver_text(c)),
+                      "install " + (toolkit != nullptr ? c.floor_text(toolkit->driver)
+                                                       : "the driver of the toolkit that it was built with"));
+       }},
+      {{"No compiled {} CUDA device capability: {n}"}, kernels_left_out},
+      {{"Found no NVIDIA driver on your system", "communicate with the NVIDIA driver",
+        "could not select device driver"},
+       no_driver},
+      {{"no CUDA-capable device is detected", "No CUDA GPUs are available", "CUDA_ERROR_NO_DEVICE",
+        "cudaErrorNoDevice"},
+       [](const Case&) {
+         return error(Code::no_gpu_visible, "the driver is there, but this process sees no GPU",
+                      "check CUDA_VISIBLE_DEVICES (empty, or an index that does not exist, hides all), the "
+                      "job's GPU request, and `docker run --gpus all`");
+       }},
+      {{"Driver/library version mismatch", "unsupported display driver / cuda driver",
+        "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH"},
+       [](const Case&) {
+         return broken("the driver's kernel module and its libraries are of different versions",
+                       "reboot after a driver upgrade; in a container, take /usr/local/cuda/compat out of "
+                       "LD_LIBRARY_PATH and /etc/ld.so.conf.d");
+       }},
+      {{"forward compatibility was attempted", "CUDA_ERROR_COMPAT_NOT_SUPPORTED"},
+       [](const Case& c) {
+         Findings findings =
+             error(Code::driver_too_old,
+                   "a cuda-compat package stands in for a newer driver, which works only on data-centre GPUs",
+                   "upgrade the host's driver, or remove that package from the image");
+         append(findings, broken(fmt::format("{} was upgraded without a reboot", driver_text(c)), "reboot"));
+         return findings;
+       }},
+      {{"system not yet initialized", "CUDA_ERROR_SYSTEM_NOT_READY"},
+       [](const Case&) {
+         return broken("this NVSwitch machine's fabric manager is not running",
+                       "install nvidia-fabricmanager in the driver's exact version, and start its service");
+       }},
+      {{"CUDA driver is a stub library", "CUDA_ERROR_STUB_LIBRARY"},
+       [](const Case&) {
+         return broken("the toolkit's stub of libcuda was loaded in place of the driver",
+                       "take the `stubs` folder out of LD_LIBRARY_PATH");
+       }},
+      {{"PTX JIT compiler library not found"},
+       [](const Case&) {
+         return broken("the driver's libnvidia-ptxjitcompiler is missing",
+                       "reinstall the driver, or add the folder of that library to LD_LIBRARY_PATH");
+       }},
+  };
+}
+
+}  // namespace cuarch::rules

@@ -1,0 +1,192 @@
+#include "doctor/log/scanner.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "doctor/log/decoration.h"
+#include "doctor/log/key_filter.h"
+#include "doctor/log/log_stream.h"
+
+namespace cuarch {
+namespace {
+
+constexpr size_t kNowhere = std::string_view::npos;
+// How much of the log around a key is looked at.
+constexpr size_t kBehind = 800;
+constexpr size_t kAhead = 2400;
+// Past the first limit, a phrase gets new sightings only while it has fewer than the second.
+constexpr size_t kMostSightings = 2000;
+constexpr size_t kSightingsAssured = 8;
+
+bool is_break(char c) { return c == '\n' || c == '\r'; }
+
+// The lines around a place, without their decoration.
+struct Window {
+  struct Line {
+    size_t raw_at;
+    size_t at;
+  };
+
+  std::string text;
+  std::vector<Line> lines;
+
+  Window(std::string_view raw, size_t begin, size_t end) {
+    bool previous_timed = false;
+    for (size_t at = begin; at < end;) {
+      const size_t stop = std::find_if(raw.begin() + at, raw.begin() + end, is_break) - raw.begin();
+      const std::string plain = without_escapes(raw.substr(at, stop - at));
+      const std::string_view next = trim(raw.substr(stop, std::min<size_t>(end - stop, 16)));
+      if (stop > at) {
+        lines.push_back({at, text.size()});
+        (text += without_prefixes(plain, previous_timed || starts_with_seconds(next))) += '\n';
+        previous_timed = starts_with_seconds(plain);
+      }
+      at = stop + 1;
+    }
+  }
+
+  size_t index_of(size_t place, size_t Line::* field) const {
+    return std::ranges::upper_bound(lines, place, {}, field) - lines.begin() - 1;
+  }
+  size_t start_of(size_t index) const { return index < lines.size() ? lines[index].at : text.size(); }
+};
+
+class Scanner {
+ public:
+  explicit Scanner(std::span<const Phrase> phrases)
+      : phrases_(phrases), filter_(phrases), states_(phrases.size()) {}
+
+  LogScan run(LogStream& stream) {
+    size_t scanned = 0;
+    for (bool more = true; more;) {
+      more = stream.append_to(buffer_);
+      if (dropped_ == 0) newline_ = contains(buffer_, "\n") || !contains(buffer_, "\r") ? '\n' : '\r';
+      // Rounded down, so that the filter's samples stay evenly spaced from block to block.
+      const size_t ready =
+          more ? (buffer_.size() - std::min(buffer_.size(), kAhead)) / 4 * 4 : buffer_.size();
+      for (const KeyHit& hit : filter_.scan(buffer_, scanned, ready)) examine(hit);
+      scanned = ready;
+      if (more && scanned > 2 * kBehind) scanned -= drop(scanned - 2 * kBehind);
+    }
+    result_.lines = line_at(buffer_.size()) - (buffer_.empty() || buffer_.back() == newline_ ? 1 : 0);
+    std::ranges::stable_sort(result_.sightings, {}, &Sighting::line);
+    return std::move(result_);
+  }
+
+ private:
+  struct State {
+    uint64_t done_before = 0;  // an offset in the log: lines that start before it have been matched
+    std::unordered_map<std::string, size_t> seen;  // by captures: the index of the sighting
+  };
+
+  size_t drop(size_t count) {
+    line_at(count);
+    buffer_.erase(0, count);
+    counted_ = 0;
+    dropped_ += count;
+    return count;
+  }
+
+  uint64_t line_at(size_t at) {
+    const std::string_view span = std::string_view(buffer_).substr(0, std::max(at, counted_));
+    for (size_t next = std::min(at, counted_); (next = span.find(newline_, next)) != kNowhere; ++next) {
+      line_ = at > counted_ ? line_ + 1 : line_ - 1;
+    }
+    counted_ = at;
+    return line_;
+  }
+
+  const std::string& identity_of(const PhraseMatch& match) {
+    identity_.clear();
+    for (const std::string_view capture : match.captures) (identity_ += capture) += '\0';
+    if (contains(identity_, "\n") || contains(identity_, " ")) std::erase_if(identity_, is_space);
+    return identity_;
+  }
+
+  // Counts a repeat, or one that there is no room for. False for a message that is to be kept.
+  bool count_if_known(State& state, const PhraseMatch& match) {
+    if (const auto known = state.seen.find(identity_of(match)); known != state.seen.end()) {
+      ++result_.sightings[known->second].count;
+      return true;
+    }
+    const bool full = result_.sightings.size() >= kMostSightings && state.seen.size() >= kSightingsAssured;
+    result_.unexamined += full ? 1 : 0;
+    return full;
+  }
+
+  // A failing build can print one line a million times, so a repeat is counted without building a window.
+  void examine(const KeyHit& hit) {
+    State& state = states_[hit.phrase];
+    const size_t low = hit.at - std::min(hit.at, kBehind);
+    const size_t high = std::min(buffer_.size(), hit.at + kAhead);
+    size_t begin = hit.at;
+    while (begin > low && !is_break(buffer_[begin - 1])) --begin;
+    if (dropped_ + begin < state.done_before) return;
+    std::string_view line = std::string_view(buffer_).substr(begin, high - begin);
+    line = line.substr(0, line.find(newline_, hit.at - begin));
+    const std::string plain = contains(line, "\x1b") ? without_escapes(line) : "";
+    const auto match = plain.empty() ? phrases_[hit.phrase].find(line, hit.at - begin, hit.at - begin + 1)
+                                     : phrases_[hit.phrase].find(plain, 0, plain.size());
+    if (match && count_if_known(state, *match)) {
+      state.done_before = dropped_ + begin + 1;
+    } else {
+      examine_window(hit, Window(buffer_, low, high));
+    }
+  }
+
+  void examine_window(const KeyHit& hit, const Window& window) {
+    State& state = states_[hit.phrase];
+    const size_t last = window.index_of(hit.at, &Window::Line::raw_at);
+    // The key may have begun on the line before.
+    const bool look_back = last > 0 && dropped_ + window.lines[last - 1].raw_at >= state.done_before;
+    const size_t from = window.start_of(look_back ? last - 1 : last);
+    const auto match = phrases_[hit.phrase].find(window.text, from, window.start_of(last + 1));
+    if (!match) return;
+    const size_t raw_at = window.lines[window.index_of(match->key, &Window::Line::at)].raw_at;
+    state.done_before = dropped_ + raw_at + 1;
+    if (count_if_known(state, *match)) return;
+    state.seen.emplace(identity_, result_.sightings.size());
+    result_.sightings.push_back(describe(hit.phrase, window, *match));
+  }
+
+  Sighting describe(size_t phrase, const Window& window, const PhraseMatch& match) {
+    const std::string& text = window.text;
+    const Window::Line first = window.lines[window.index_of(match.begin, &Window::Line::at)];
+    Sighting sighting{.phrase = phrase,
+                      .above = text.substr(0, first.at),
+                      .before = text.substr(first.at, match.begin - first.at),
+                      .after = text.substr(match.end),
+                      .text = text.substr(first.at, text.find('\n', match.end) - first.at),
+                      .line = line_at(first.raw_at)};
+    for (const std::string_view capture : match.captures) {
+      sighting.captures.push_back(join(split(capture), " "));
+    }
+    const auto rejoined = phrases_[phrase].find(text, match.key, match.key + 1, true);
+    for (const std::string_view capture : rejoined.value_or(match).captures) {
+      sighting.rejoined.push_back(without_spaces(capture));
+    }
+    const std::string raw = lower(std::string_view(buffer_).substr(first.raw_at, kBehind));
+    sighting.warned = raw.find("warning") < raw.find_first_of("\r\n");
+    return sighting;
+  }
+
+  std::span<const Phrase> phrases_;
+  KeyFilter filter_;
+  std::vector<State> states_;
+  LogScan result_;
+  std::string buffer_;
+  std::string identity_;
+  uint64_t dropped_ = 0;  // how much of the log lies before the buffer
+  size_t counted_ = 0;    // the place in the buffer that line_ is the number of
+  uint64_t line_ = 1;
+  char newline_ = '\n';
+};
+
+}  // namespace
+
+LogScan scan_log(const std::string& path, std::span<const Phrase> phrases) {
+  LogStream stream(path);
+  return Scanner(phrases).run(stream);
+}
+
+}  // namespace cuarch

@@ -1,0 +1,36 @@
+// One pass over a log of any size, in bounded memory, for the places where known phrases stand.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "doctor/log/phrase.h"
+
+namespace cuarch {
+
+// A phrase with one set of captures, where it first stands. Its text has no escapes or prefixes.
+struct Sighting {
+  size_t phrase = 0;
+  Strings captures;
+  Strings rejoined;     // the same without white space, taking line breaks to be inside words
+  std::string above;    // the lines before
+  std::string before;   // on its line
+  std::string after;    // the rest of its line, and some more lines
+  std::string text;     // the lines that it spans
+  bool warned = false;  // its line calls it a warning
+  uint64_t line = 0;
+  uint64_t count = 1;
+};
+
+struct LogScan {
+  std::vector<Sighting> sightings;  // in the log's order
+  uint64_t lines = 0;
+  uint64_t unexamined = 0;  // messages past the limit on different ones
+};
+
+// `-` is standard input. Throws InputError.
+LogScan scan_log(const std::string& path, std::span<const Phrase> phrases);
+
+}  // namespace cuarch
