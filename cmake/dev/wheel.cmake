@@ -9,7 +9,8 @@ install(FILES "${PROJECT_BINARY_DIR}/share/cmake/cuarch/cuarchConfigVersion.cmak
         DESTINATION "${SKBUILD_PLATLIB_DIR}/cuarch/cmake")
 
 # An install compiles everything once, and most sources begin with these.
-set(headers <algorithm> <chrono> <filesystem> <functional> <map> <optional> <set> <span> <vector> <fmt/core.h>)
+target_compile_definitions(cuarch_core PUBLIC FMT_DEPRECATED_HEAVY_CORE) # for fmt::format in fmt 12.2
+set(headers <algorithm> <chrono> <filesystem> <functional> <map> <optional> <set> <span> <vector> <fmt/format.h>)
 target_precompile_headers(cuarch_core PRIVATE ${headers})
 target_precompile_headers(cuarch_cli PRIVATE ${headers} <nlohmann/json.hpp>)
 
