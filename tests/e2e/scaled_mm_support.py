@@ -4,6 +4,7 @@ They stay in build/scaled_mm/NAME, and are brought up to date when a test asks f
 the GPU but not the toolkits, copy them to a folder there and name it in CUARCH_TEST_SCALED_MM.
 """
 
+import fcntl
 import functools
 import os
 import shutil
@@ -39,7 +40,7 @@ RECIPES = {name: Recipe(cuda, {"CUARCH_VARIANT": name}) for name, cuda in VARIAN
 
 
 def edited_copy(folder, edits):
-    shutil.copytree(EXAMPLE, folder, dirs_exist_ok=True)
+    shutil.copytree(EXAMPLE, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("build", "dist"))
     manifest = (EXAMPLE / "cuarch.toml").read_text()
     for old, new in edits.items():
         assert old in manifest
@@ -69,9 +70,12 @@ def build(name):
         return Path(PREBUILT, name).resolve()
     folder, recipe = BUILDS / name, RECIPES[name]
     env = build_environment(recipe)
-    source = edited_copy(folder / "source", recipe.edits) if recipe.edits else EXAMPLE
-    run("cmake", "-S", source, "-B", folder, env=env)
-    run("cmake", "--build", folder, env=env, timeout=3000)
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # tests may run in several processes
+        source = edited_copy(folder / "source", recipe.edits) if recipe.edits else EXAMPLE
+        run("cmake", "-S", source, "-B", folder, env=env)
+        run("cmake", "--build", folder, env=env, timeout=3000)
     return folder
 
 
@@ -93,8 +97,7 @@ def wheel(variant, python, folder):
     return path
 
 
-def operator_tests(python, folder, test_class):
+def operator_tests(python, folder, test_class, env=None):
     """Runs a class of the example's own tests on the wheel that `wheel` installed."""
-    return run(
-        python, EXAMPLE / "test/test_operator.py", test_class, env={"PYTHONPATH": folder / "site"}
-    ).stderr
+    env = {"PYTHONPATH": folder / "site"} | (env or {})
+    return run(python, EXAMPLE / "test/test_operator.py", test_class, env=env).stderr

@@ -23,6 +23,7 @@ RATIOS = [
     ("fp8 per tensor", "c3x", "torch._scaled_mm", 0.9),
     ("int8", "c3x", "torch._int_mm, then scaling", 1.0),
     ("int8", "c3x", "torch._int_mm alone", None),
+    ("fp8", "c3x cu128", "torch._scaled_mm", 0.9),
     ("int8", "c2x cu118", "c3x", None),
     ("int8", "c2x sm_90a", "c2x sm_90", None),
     ("fp8", "c2x sm_90a", "c2x sm_90", None),
@@ -84,6 +85,7 @@ def report(results: Results) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cu118", type=Path, metavar="LIBRARY", help="libscaled_mm.so of the cu118 variant")
+    parser.add_argument("--cu128", type=Path, metavar="LIBRARY", help="and of cu128")
     parser.add_argument("--sm90", type=Path, metavar="LIBRARY", help="one without c3x, with c2x for 9.0")
     parser.add_argument("--sm90a", type=Path, metavar="LIBRARY", help="the same, with c2x for 9.0a")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every time, in microseconds")
@@ -92,6 +94,7 @@ def main() -> int:
         parser.error("c3x runs only on a Hopper GPU, and PyTorch sees none")
     paths = {
         "c2x cu118": args.cu118,
+        "c3x cu128": args.cu128,
         "c2x sm_90": args.sm90,
         "c2x sm_90a": args.sm90a,
         "c2x sm_90 again": args.sm90,

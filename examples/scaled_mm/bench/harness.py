@@ -15,7 +15,7 @@ LAYERS = [
     (10240, 8192), (8192, 8192), (57344, 8192), (8192, 28672),
 ]  # fmt: skip
 
-# A model's weights don't stay in the cache from one step to the next, so calls rotate through this many bytes.
+# A model's weights don't stay in the cache between steps, so calls rotate through this many bytes.
 WEIGHT_BYTES = 256 << 20
 
 

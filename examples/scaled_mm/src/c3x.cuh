@@ -98,7 +98,8 @@ struct Sums {
   using Sum = std::conditional_t<std::is_integral_v<Element>, int32_t, float>;
   using Instruction = decltype(gmma::ss_op_selector<Element, Element, Sum,
                                                     cute::Shape<cute::_64, cute::Int<T::n>, cute::_32>>());
-  typename Instruction::CRegisters registers;
+  // `wgmma` can ignore their first value, but if they have none, CUDA 12 waits for each `wgmma` in turn.
+  typename Instruction::CRegisters registers{};
 
   __device__ float operator[](int i) const { return static_cast<float>(static_cast<Sum>(registers[i])); }
 
@@ -109,15 +110,15 @@ struct Sums {
   }
 
   template <size_t... I>
-  __device__ __forceinline__ void add(uint64_t a, uint64_t b, bool first, std::index_sequence<I...>) {
-    Instruction::fma(a, b, registers[I]..., first ? gmma::ScaleOut::Zero : gmma::ScaleOut::One);
+  __device__ __forceinline__ void add(uint64_t a, uint64_t b, std::index_sequence<I...>) {
+    Instruction::fma(a, b, registers[I]...);
   }
 
-  __device__ __forceinline__ void start_stage(const uint8_t* a, const uint8_t* b, bool first) {
+  __device__ __forceinline__ void start_stage(const uint8_t* a, const uint8_t* b) {
     cute::warpgroup_arrive();
     CUTLASS_PRAGMA_UNROLL
     for (int k = 0; k < box_bytes; k += 32) {
-      add(describe(a) + k / 16, describe(b) + k / 16, first && k == 0, std::make_index_sequence<T::n / 2>{});
+      add(describe(a) + k / 16, describe(b) + k / 16, std::make_index_sequence<T::n / 2>{});
     }
     cute::warpgroup_commit_batch();
   }
@@ -131,9 +132,10 @@ __device__ __forceinline__ void multiply(int depth, Shared<T>& shared, typename 
   const bool releases = threadIdx.x % 32 == 0;
   State previous = state;
   sums.fence();
+  CUTLASS_PRAGMA_NO_UNROLL
   for (int k = 0; k < depth; k += box_bytes) {
     pipeline.consumer_wait(state);
-    sums.start_stage(shared.a[state.index()] + rows * box_bytes, shared.b[state.index()], k == 0);
+    sums.start_stage(shared.a[state.index()] + rows * box_bytes, shared.b[state.index()]);
     cute::warpgroup_wait<1>();
     if (k > 0 && releases) pipeline.consumer_release(previous);
     previous = state;
@@ -160,7 +162,7 @@ __device__ __forceinline__ void store(const Params& p, Shared<T>& shared, const 
       const int column = j + lane % 4 * 2;
       const float4 two = *reinterpret_cast<const float4*>(&shared.columns[left + column]);
       const auto put = [&](int row, float scale, int at) {
-        const int swizzled = row * box_bytes + (column * sizeof(Bits) ^ row % 8 * 16);
+        const int swizzled = row * box_bytes + ((column * sizeof(Bits)) ^ (row % 8 * 16));
         *reinterpret_cast<uint32_t*>(box + swizzled) =
             narrow(scaled(sums[at], scale, two.x, two.y), scaled(sums[at + 1], scale, two.z, two.w), Bf16);
       };

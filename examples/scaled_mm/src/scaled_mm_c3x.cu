@@ -60,9 +60,8 @@ constexpr Candidate candidate(int cost) {
 }
 
 constexpr Candidate candidates[]{
-    candidate<Tiling<64, 64, 12>>(53),
-    candidate<Tiling<64, 128, 8>>(85),
-    candidate<Tiling<128, 128, 6>>(127),
+    candidate<Tiling<64, 64, 12>>(53),   candidate<Tiling<64, 128, 8>>(85),
+    candidate<Tiling<128, 128, 6>>(127), candidate<Tiling<128, 192, 4>>(185),
     candidate<Tiling<128, 256, 4>>(230),
 };
 
