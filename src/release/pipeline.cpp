@@ -34,14 +34,12 @@ PipelineScripts::PipelineScripts(const Matrix& matrix, Ci ci)
       ci_(ci),
       folder_(matrix.manifest().root().lexically_relative(top_of(matrix.manifest()))) {
   if (!settings_.build.empty()) return;
-  throw InputError(
-      "the manifest doesn't say how to build a wheel",
-      fmt::format("add the key `build` under `{}`: shell commands that leave the wheel of $CUARCH_VARIANT in "
-                  "`{}`, such as "
-                  "`build = 'SETUPTOOLS_SCM_PRETEND_VERSION=\"$(cuarch release version \"$(cat VERSION)\")\" "
-                  "pip wheel --no-deps -w {} .'`",
-                  table_name(matrix.manifest(), "release.pipeline"), settings_.wheels, settings_.wheels),
-      settings_.where);
+  throw InputError("the manifest doesn't say how to build a wheel",
+                   fmt::format("add the key `build` under `{0}`: shell commands that leave a wheel in `{1}`, "
+                               "with the version that "
+                               "`cuarch release version` prints, such as `build = \"ci/build-wheel.sh\"`",
+                               table_name(matrix.manifest(), "release.pipeline"), settings_.wheels),
+                   settings_.where);
 }
 
 std::string PipelineScripts::header() const {

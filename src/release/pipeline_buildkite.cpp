@@ -44,7 +44,8 @@ class Steps {
     const std::string released =
         tagged + (settings_.nightly.empty() ? "" : R"( || build.source == "schedule")");
     const std::string quick =
-        fmt::format(R"(!({} || build.pull_request.labels includes "{}"))", released, settings_.label);
+        fmt::format(R"(!({} || (build.pull_request.id != null && build.pull_request.labels includes "{}")))",
+                    released, settings_.label);
 
     Json steps = Json::array();
     steps.push_back(

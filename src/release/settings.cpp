@@ -6,6 +6,7 @@
 #include <set>
 
 #include "release/package_version.h"
+#include "util/bytes.h"
 #include "util/error.h"
 
 namespace cuarch {
@@ -260,6 +261,9 @@ ReleaseSettings read_settings(const Manifest& manifest) {
   }
   if (const Toml* value = table.find("max-size")) {
     settings.max_size_text = replace_all(value->string(), " ", "");
+    settings.max_size = parse_bytes(settings.max_size_text);
+    if (!settings.max_size)
+      value->fail(fmt::format("`{}` is not a size", value->text), "write it as `max-size = \"400 MiB\"`");
   }
   settings.pipeline.setup = "python3 -m pip install cuarch==" + own_version().str();
   if (const Toml* value = table.find("pipeline")) read_pipeline(manifest, *value, settings.pipeline);

@@ -11,3 +11,4 @@ CUARCH_CODE(wheel_missing, "wheel-missing", "A cell of the release matrix has no
 CUARCH_CODE(wheel_unexpected, "wheel-unexpected", "A wheel belongs to no cell of the release matrix, or to one that already has a wheel.")
 CUARCH_CODE(wheel_version_mismatch, "wheel-version-mismatch", "A wheel's version differs from the release's, or from its own metadata.")
 CUARCH_CODE(not_for_pypi, "not-for-pypi", "A wheel that is bound for PyPI has a local version or a platform tag that PyPI refuses.")
+CUARCH_CODE(index_not_locked, "index-not-locked", "The index's file system has no locks, so two runs at once could lose a page's update.")

@@ -1,0 +1,43 @@
+// A built wheel, held against the matrix: which cells it is for, and whether its contents bear that out.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "release/catalog.h"
+#include "release/matrix.h"
+#include "release/wheel_name.h"
+
+namespace cuarch {
+
+inline constexpr std::string_view kCpuVariant = "cpu";
+
+struct Wheel {
+  fs::path path;
+  WheelName name;
+  PackageVersion base_version;  // without its variant's tag
+  uint64_t size = 0;
+  std::string metadata;  // its METADATA file
+  std::string requires_python;
+  bool is_own = false;  // of the project's package, not of one that is published beside it
+  std::string variant;  // one of the manifest's, or `cpu`; empty if it fits none
+  MatrixCells cells;    // those that its tag, platform and Python version fit
+  std::vector<ServedGpu> gpus;
+  Findings findings;
+
+  bool has_variant_tag() const { return base_version.local != name.version.local; }
+};
+
+struct WheelOptions {
+  std::optional<std::string> variant;  // for the wheels whose version has no tag; else the default one
+  bool untagged_may_be_cpu = false;    // if it has no GPU code. Otherwise that is a broken default build.
+  std::function<void(const std::string&)> progress;
+};
+
+// Throws InputError for a file that isn't a wheel, before any is audited.
+std::vector<Wheel> inspect_wheels(const Matrix& matrix, const std::vector<fs::path>& paths,
+                                  const WheelOptions& options);
+
+}  // namespace cuarch
