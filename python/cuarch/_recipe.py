@@ -114,13 +114,8 @@ def _source_flags(
         raise Error(f'no source of module "{module}" is built\n  hint: `cuarch plan` gives the reasons')
 
     defines = [f"-D{define}" for define in plan.modules[module].defines]
-    nvcc_defines = [_for_nvcc(define) for define in defines]
+    nvcc_defines = plan.json["modules"][module]["nvcc_define_flags"]
     return {
         name: [*own, *nvcc_defines] if name.endswith(CUDA_SUFFIXES) else defines
         for name, own in chosen.values()
     }
-
-
-def _for_nvcc(define: str) -> str:
-    """nvcc splits a -D at commas and unescapes it, and then pastes it into a shell's double quotes."""
-    return re.sub(r"[\\,]", r"\\\g<0>", re.sub(r"[\\$`]", r"\\\g<0>", define))
