@@ -20,6 +20,7 @@ constexpr std::string_view kOwnAddress = "ADDRESS_OF_THIS_PAGE";
 constexpr std::string_view kStyle =
     R"(.line { align-items: center; display: flex; gap: 0.5rem; margin: 0.4rem 0; }
 .line pre { flex: 1; margin: 0; user-select: all; white-space: pre-wrap; }
+th, td[class] { white-space: nowrap; }
 h3 { font-size: 1rem; margin: 1.5rem 0 0.4rem; }
 )";
 
@@ -56,7 +57,7 @@ struct Column {
 };
 
 std::string gpu_cell(const std::optional<ServedGpu>& served) {
-  if (!served) return R"(<td class="quiet">no</td>)";
+  if (!served) return R"(<td class="quiet">not promised</td>)";
   return fmt::format(
       R"(<td class="{}">{}{}</td>)", served->jit ? "caution" : "good",
       served->min_driver ? "driver ≥ " + html_escape(served->min_driver->str()) : "driver unknown",

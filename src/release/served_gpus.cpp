@@ -9,15 +9,22 @@
 namespace cuarch {
 namespace {
 
-bool every_group_reaches(const Plan& plan, Gpu gpu) {
+// Whether a GPU gets every group, or a stand-in for it, that is meant for the nearest requested GPU at or
+// below it. A group that only the toolkit kept out is meant for it too.
+bool lacks_nothing(const Plan& plan, Gpu gpu) {
   const auto serves = [&](size_t index) {
     const GroupPlan& group = plan.groups[index];
     return group.group->in_range(gpu) && pick(plan.facts(), group.targets, gpu).has_value();
   };
   for (size_t index = 0; index < plan.groups.size(); ++index) {
     const GroupPlan& group = plan.groups[index];
-    if (group.built() && group.group->in_range(gpu) && std::ranges::none_of(plan.chain(index), serves))
-      return false;
+    const GpuPlan* nearest = nullptr;
+    for (const GpuPlan& requested : group.gpus) {
+      if (requested.gpu <= gpu && !plan.facts().is_tegra(requested.gpu)) nearest = &requested;
+    }
+    const bool is_meant =
+        nearest != nullptr && (nearest->served || (nearest->absence && nearest->absence->blames_toolkit()));
+    if (is_meant && std::ranges::none_of(plan.chain(index), serves)) return false;
   }
   return true;
 }
@@ -40,8 +47,8 @@ std::vector<ServedGpu> served_gpus(const Plan& plan, const binary::Package& pack
   for (const GpuInfo& info : facts.gpus()) {
     const RequestedGpu* requested = plan.fit.find(info.gpu);
     const bool promised = requested != nullptr && !requested->left_out;
-    const bool reached =
-        !info.tegra && pick(facts, plan.fit.targets, info.gpu) && every_group_reaches(plan, info.gpu);
+    const bool reached = !info.tegra && (torch.empty() || of_torch) &&
+                         pick(facts, plan.fit.targets, info.gpu) && lacks_nothing(plan, info.gpu);
     if ((!promised && !reached) || (of_torch && !pick(facts, *of_torch, info.gpu))) continue;
     const audit::Verdict verdict = audit::verdict(facts, package, info.gpu);
     if (verdict.status < audit::Status::partial) continue;

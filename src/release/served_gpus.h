@@ -9,8 +9,9 @@
 
 namespace cuarch {
 
-// The GPUs to advertise for a wheel that passed its audit. One that the arch list doesn't name is among them
-// only if every group in its range reaches it, or a fallback does. One that `torch` is known to lack is not.
+// The GPUs to advertise for a wheel that passed its audit: those that it was built for, unless `torch` is
+// known to lack them; and others that the code reaches without losing a group, if `torch` is known to have
+// them.
 std::vector<ServedGpu> served_gpus(const Plan& plan, const binary::Package& package,
                                    const std::string& torch);
 

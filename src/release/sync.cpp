@@ -36,8 +36,9 @@ size_t tag_length(std::string_view text) {
 
 size_t archs_length(std::string_view text) {
   size_t length = 0;
-  for (size_t at = 0; const size_t number = dotted_length(text.substr(at));) {
-    length = at + number + run_of(text.substr(at + number, 1), "af");
+  for (size_t at = 0; dotted_length(text.substr(at)) > 0;) {
+    length = at + dotted_length(text.substr(at));
+    length += run_of(text.substr(length, 1), "af");
     if (text.substr(length).starts_with("+PTX")) length += 4;
     at = length + run_of(text.substr(length), " ;,");
   }

@@ -199,7 +199,7 @@ def test_githubs_check_job_chooses_the_variants(pull_request, tmp_path_factory, 
 
 
 def run_buildkite_step(step, folder, tools, status=0, **env):
-    """Runs a step's command as the agent would, with a stand-in for the agent that echoes what it is given."""
+    """Runs a step as the agent would. A stand-in for the agent keeps what is uploaded to it."""
     agent = (
         write(tools, {"buildkite-agent": '#!/bin/sh\n[ "$1" = artifact ] || cat > "$0.uploaded"\n'})
         / "buildkite-agent"

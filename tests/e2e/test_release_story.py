@@ -36,7 +36,7 @@ build = [
 
 
 def example(folder):
-    """A copy of the example, with three variants and the places that a real project repeats its default in."""
+    """A copy of the example, with three variants and the places that repeat its default."""
     shutil.copytree(
         ROOT / "examples/fallback", folder, ignore=shutil.ignore_patterns("build", "dist", "*.lock")
     )
@@ -99,7 +99,8 @@ def test_the_index_offers_blackwell_with_its_driver(released):
     variants = json.loads((released / "site/variants.json").read_text())["variants"]
     gpus = {variant["name"]: variant["wheels"][0]["gpus"] for variant in variants}
     assert gpus["cu128"]["12.0"] == {"promised": True, "jit": True, "min_driver": "570.26"}
-    assert "12.0" not in gpus["cu126"]  # its PTX would run there, and its PyTorch would not
+    # Their PTX would run on Blackwell, but without `pack_fp4`, and their PyTorch wouldn't.
+    assert list(gpus["cu126"]) == list(gpus["cu118"]) == ["7.5", "8.0", "8.6", "8.9", "9.0"]
     assert gpus["cu118"]["9.0"]["min_driver"] == "450.80.02"
 
 

@@ -150,7 +150,8 @@ def test_channels_share_one_copy(tmp_path):
 
 
 def test_versions_are_ordered_as_packaging_orders_them(tmp_path):
-    versions = "1.10 1.9 1.0.post1 1.0rc1 1!0.1 1.0.dev2 1.0a1 1.0 1.0.post1.dev1 1.0b2.post3 1.0a1.dev1 1.0+9 1.0+10 1.0+x"
+    versions = "1.10 1.9 1.0.post1 1.0rc1 1!0.1 1.0.dev2 1.0a1 1.0 "
+    versions += "1.0.post1.dev1 1.0b2.post3 1.0a1.dev1 1.0+9 1.0+10 1.0+x"
     for version in [*versions.split(), "1!0.2rc1"]:
         wheel(project(tmp_path) / "dist", version, "cu128")
     index(tmp_path, "dist")
@@ -291,3 +292,18 @@ def test_installers_read_the_json_pages_and_the_metadata(tmp_path, installer):
         )
     assert found == {"demo": "1.1.dev3+cu118"}
     assert any(path.endswith(".whl.metadata") for path in requests)
+
+
+@pytest.mark.parametrize(
+    ("extra", "torch", "gpus"),
+    [
+        ("", "", "8.0 8.6 8.9"),
+        ("", ', torch = "2.7.0"', "8.0 8.9"),  # that build's GPUs are unknown
+        ('[kernels.exact]\narchs = "8.0"\nmax-arch = "8.0"\njit = true\n', "", "8.0 8.9"),
+    ],
+)
+def test_a_gpu_outside_the_arch_list_is_offered_only_where_nothing_is_missing(tmp_path, extra, torch, gpus):
+    edit(project(tmp_path, extra) / "cuarch.toml", '"11.8" }', f'"11.8"{torch} }}')
+    index(tmp_path, wheel(tmp_path, "1.0+cu118", "cu118"))
+    (variant,) = json.loads((tmp_path / "site/variants.json").read_text())["variants"]
+    assert list(variant["wheels"][0]["gpus"]) == gpus.split()
