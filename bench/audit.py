@@ -102,7 +102,8 @@ def main() -> int:
                     subprocess.run(["unzip", "-p", case.arguments[1], "pkg-*"], stdout=member, check=True)
             command = [options.cuarch, *case.arguments]
             memory = peak_memory_mb(command)
-            ours, theirs = seconds(command, 3), seconds(["sh", "-c", case.peer], options.peer_runs)
+            runs = max(3, int(2 / seconds(command, 1)))  # more for a short command, which noise hits harder
+            ours, theirs = seconds(command, runs), seconds(["sh", "-c", case.peer], options.peer_runs)
             missed |= theirs / ours < case.target or memory > MEMORY_LIMIT_MB
             figures = f"{theirs:.2f} s | {theirs / ours:.3g} | {case.target:.3g} | {memory:.0f} MB"
             print(f"| {case.name} | {ours:.3f} s | {case.peer_name} | {figures} |", flush=True)

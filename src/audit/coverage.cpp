@@ -51,10 +51,12 @@ std::vector<Floor> floors_of(const Facts& facts, const Cohort& cohort, const Ima
   const auto add = [&](Floor::Cause cause, CudaVersion cuda, const DriverFloor& known) {
     if (const auto version = version_on(known, os))
       return floors.push_back({cause, cuda, *version, false, os});
-    for (auto older = facts.toolkits().rbegin(); older != facts.toolkits().rend(); ++older) {
-      const auto version = older->version <= cuda ? version_on(older->driver, os) : std::nullopt;
-      if (version) return floors.push_back({cause, cuda, *version, true, os});
+    // All that is known then is that the newest driver before it won't do.
+    std::optional<Version> newest;
+    for (const Toolkit& older : facts.toolkits()) {
+      if (older.version <= cuda) newest = std::max(newest, version_on(older.driver, os));
     }
+    if (newest) floors.push_back({cause, cuda, *newest, true, os});
   };
   std::optional<int> major = cohort.library_major;
   if (image.kind == ImageKind::cubin) major = std::max(major, cohort.cubin_major);

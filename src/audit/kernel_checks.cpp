@@ -7,6 +7,7 @@
 
 #include "audit/checks.h"
 #include "audit/kernels.h"
+#include "binary/contents.h"
 #include "binary/demangle.h"
 
 namespace cuarch::audit {
@@ -116,6 +117,27 @@ std::optional<Finding> check_lost_kernels(const Inquiry& inquiry, size_t file, G
       {.gpus = {gpu.str()}}};
 }
 
+// A GPU on which every kernel is a stub has nothing, though everything loads.
+Findings check_only_stubs(const Inquiry& inquiry) {
+  const Gpus& gpus = inquiry.question.gpus;
+  GpuSet loads;
+  GpuSet works;
+  for (const KernelCoverage& kernel : cover_kernels(inquiry.coverage, gpus)) {
+    if (binary::is_cub_probe(*kernel.symbol)) continue;
+    loads |= kernel.runs();
+    works |= (kernel.runs() & ~kernel.stub) | kernel.unknown | kernel.driver_too_old;
+  }
+  const Gpus hollow = gpus_in(loads & ~works, gpus);
+  if (hollow.empty()) return {};
+  return {{Code::stub_kernel,
+           Severity::error,
+           fmt::format("every kernel of {} is a stub on {}", inquiry.name(),
+                       inquiry.coverage.facts().describe(hollow)),
+           "use a build with the target that the kernels are written for, often an `a` one",
+           {},
+           {.gpus = strs(hollow)}}};
+}
+
 }  // namespace
 
 Findings check_kernels(const Inquiry& inquiry) {
@@ -128,6 +150,7 @@ Findings check_kernels(const Inquiry& inquiry) {
     if (inquiry.package.depth != binary::Depth::code) continue;
     if (auto finding = check_stubs(inquiry, file)) findings.push_back(std::move(*finding));
   }
+  if (inquiry.package.depth == binary::Depth::code) append(findings, check_only_stubs(inquiry));
   return findings;
 }
 

@@ -110,6 +110,7 @@ std::vector<TargetSize> size_by_target(const Files& files) {
     }
   }
   std::vector<TargetSize> result;
+  result.reserve(rows.size());
   for (auto& [key, row] : rows) result.push_back(std::move(row));
   return result;
 }

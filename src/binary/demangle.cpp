@@ -76,6 +76,22 @@ std::optional<std::string_view> take_identifier(std::string_view& text) {
   return identifier;
 }
 
+// Takes `4name` or `N2ns4name` off the front, up to any template arguments.
+std::string take_name(std::string_view& text) {
+  const bool nested = text.starts_with('N');
+  text.remove_prefix(nested ? 1 : 0);
+  if (text.starts_with("S_")) text.remove_prefix(2);  // the symbol's own outermost namespace again
+  Strings parts;
+  do {
+    if (text.starts_with('L')) text.remove_prefix(1);  // internal linkage
+    const auto part = take_identifier(text);
+    if (!part) break;
+    if (!part->starts_with("_INTERNAL_"))
+      parts.emplace_back(part->starts_with("_GLOBAL__N") ? kAnonymous : *part);
+  } while (nested);
+  return join(parts, "::");
+}
+
 std::string without_internal_scopes(std::string text) {
   for (size_t at = text.find("_INTERNAL_"); at != std::string::npos; at = text.find("_INTERNAL_", at)) {
     size_t end = at;
@@ -98,7 +114,8 @@ std::string demangle(const std::string& symbol) {
   auto text = mangled.starts_with("_Z") ? demangle_fully(mangled) : std::nullopt;
   if (!text) return symbol;
   // Only a template states its return type, and that of a kernel is void, or an enable_if for it.
-  const std::string name = template_name(symbol);
+  std::string_view encoded = std::string_view(mangled).substr(2);
+  const std::string name = take_name(encoded);
   std::string result = without_internal_scopes(std::move(*text));
   const size_t start = result.starts_with(name) ? 0 : result.find(" " + name + "<");
   return start == 0 || start == std::string::npos ? result : result.substr(start + 1);
@@ -107,17 +124,16 @@ std::string demangle(const std::string& symbol) {
 std::string template_name(const std::string& symbol) {
   std::string_view rest = without_static_prefix(symbol);
   if (!rest.starts_with("_Z")) return symbol;
-  const bool nested = rest.starts_with("_ZN");
-  rest.remove_prefix(nested ? 3 : 2);
-  Strings parts;
-  do {
-    if (rest.starts_with('L')) rest.remove_prefix(1);  // internal linkage
-    const auto part = take_identifier(rest);
-    if (!part) break;
-    if (!part->starts_with("_INTERNAL_"))
-      parts.emplace_back(part->starts_with("_GLOBAL__N") ? kAnonymous : *part);
-  } while (nested);
-  return parts.empty() ? symbol : join(parts, "::");
+  rest.remove_prefix(2);
+  std::string name = take_name(rest);
+  if (name.empty()) return symbol;
+  // CUTLASS launches every kernel through one of three templates, so their argument is what tells them apart.
+  const bool is_launcher =
+      name == "cutlass::device_kernel" || name == "cutlass::Kernel" || name == "cutlass::Kernel2";
+  if (!is_launcher || !rest.starts_with('I')) return name;
+  rest.remove_prefix(1);
+  const std::string argument = take_name(rest);
+  return argument.empty() ? name : name + "<" + argument + ">";
 }
 
 std::optional<std::string_view> outer_scope(std::string_view symbol) {

@@ -149,7 +149,7 @@ HostLayout read_elf(const Excerpts& file) {
     if (const auto region = region_of(section)) layout.regions.push_back(*region);
   }
   layout.file.loaded_size = loaded_size(sections);
-  read_linkage(file, sections, layout.file);
+  layout.add_linkage = [&file, sections](File& result) { read_linkage(file, sections, result); };
   if (sections.empty()) {  // stripped of its section table, which the loader does not need
     const Range table{header.e_phoff, sizeof(Elf64_Phdr) * header.e_phnum};
     for (const Elf64_Phdr& segment : read_segments(file.at(table, "the ELF segment table"))) {
@@ -167,7 +167,7 @@ std::vector<Range> elf_excerpts(Bytes start) {
   constexpr uint64_t kHead = 36 * kMegabyte;
   constexpr uint64_t kAroundTable = 16 * kMegabyte;
   const auto header = load<Elf64_Ehdr>(start, 0, "the ELF header");
-  const uint64_t before = std::min(header.e_shoff, header.e_type == ET_REL ? kAroundTable : kMegabyte);
+  const uint64_t before = std::min(header.e_shoff, header.e_type == ET_REL ? kAroundTable : 4 * kMegabyte);
   std::vector<Range> wanted = {{0, kHeaderBytes}, {header.e_shoff - before, before + kAroundTable}};
   std::vector<Elf64_Phdr> loads;
   std::optional<Elf64_Phdr> dynamic;
@@ -175,6 +175,7 @@ std::vector<Range> elf_excerpts(Bytes start) {
     if (segment.p_type == PT_LOAD) loads.push_back(segment);
     if (segment.p_type == PT_DYNAMIC) dynamic = segment;
   }
+  if (loads.empty()) wanted.push_back({0, header.e_type == ET_REL ? 0 : kHead});
   if (dynamic) wanted.push_back({dynamic->p_offset, std::min(dynamic->p_filesz, kMegabyte)});
   // The last few segments, if they are patchelf's, may hold the symbols.
   uint64_t left = kHead;
@@ -189,13 +190,16 @@ std::vector<Range> elf_excerpts(Bytes start) {
   return wanted;
 }
 
-uint64_t elf_loaded_end(Bytes start) {
-  // patchelf's segments, which have come to lie after the symbols, are never the first writable one.
+std::vector<Landmark> elf_landmarks(Bytes start) {
+  constexpr Bytes kNames{"\0.shstrtab\0", 11};
+  constexpr Bytes kDynamic{"\x0B\0\0\0\0\0\0\0\x18\0\0\0\0\0\0\0", 16};  // DT_SYMENT, 24
+  // lld puts the section names before the symbol names, which may be hundreds of megabytes. Both follow the
+  // data.
   for (const Elf64_Phdr& segment : segments_at_start(start)) {
-    if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0)
-      return Range{segment.p_offset, segment.p_filesz}.end();
+    if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0) return {{kNames, 1, segment.p_offset}};
   }
-  return UINT64_MAX;
+  // BOLT, which optimises PyTorch's Arm wheels, moves the segment table far into the file.
+  return {{kNames, 1}, {kDynamic, 0}};
 }
 
 }  // namespace cuarch::binary

@@ -141,6 +141,28 @@ File read_bare_image(Content content, Bytes bytes, const FileContext& context) {
   return file;
 }
 
+std::vector<Hit> scan_regions(Bytes bytes, const std::vector<Region>& regions, Budget& budget) {
+  std::vector<Hit> hits;
+  for (const Region& region : regions) {
+    Reader reader(bytes.substr(0, region.range.end()));
+    reader.skip(region.range.offset);
+    std::ranges::move(scan_containers(reader, budget), std::back_inserter(hits));
+  }
+  return assign(std::move(hits), regions);
+}
+
+bool has_landmark(std::vector<Landmark>& landmarks, uint64_t offset, Bytes chunk) {
+  constexpr size_t kMostToKeep = size_t{2} << 20;
+  for (Landmark& landmark : landmarks) {
+    if (landmark.sightings_left == 0 || offset + chunk.size() <= landmark.from || chunk.size() > kMostToKeep)
+      continue;
+    if (find_bytes(chunk, landmark.bytes, landmark.rare) == Bytes::npos) continue;
+    --landmark.sightings_left;
+    return true;
+  }
+  return false;
+}
+
 bool is_bare_image(Content content) { return content == Content::cubin || content == Content::ptx; }
 
 std::vector<Hit> scan_stream(Reader& stream, const FileContext& context) {
@@ -160,15 +182,16 @@ std::vector<Hit> scan_stream(Reader& stream, const FileContext& context) {
 
 File read_binary(Content content, Bytes bytes, const FileContext& context) {
   if (is_bare_image(content)) return read_bare_image(content, bytes, context);
-  HostLayout layout = layout_of(content, Excerpts(bytes));
+  constexpr size_t kWorthAThread = size_t{16} << 20;
+  const Excerpts file(bytes);
+  HostLayout layout = layout_of(content, file);
   std::vector<Hit> hits;
-  for (const Region& region : layout.regions) {
-    Reader reader(bytes.substr(0, region.range.end()));
-    reader.skip(region.range.offset);
-    std::ranges::move(scan_containers(reader, context.budget), std::back_inserter(hits));
-  }
-  hits = assign(std::move(hits), layout.regions);
-  inspect_all(hits, bytes, context);
+  const auto work = [&](size_t task) {
+    if (task == 0) return layout.add_linkage(layout.file);
+    hits = scan_regions(bytes, layout.regions, context.budget);
+    inspect_all(hits, bytes, context);
+  };
+  parallel_for(2, work, bytes.size() >= kWorthAThread ? context.threads : 1);
   return finish(std::move(layout.file), std::move(hits));
 }
 
@@ -182,21 +205,15 @@ File read_binary(Content content, Reader& stream, const FileContext& context) {
   Excerpts file(content == Content::elf  ? elf_excerpts(start)
                 : content == Content::pe ? pe_excerpts(start)
                                          : std::vector<Range>());
-  const uint64_t loaded_end = content == Content::elf ? elf_loaded_end(start) : UINT64_MAX;
-  int names_left = 4;
+  std::vector<Landmark> landmarks = content == Content::elf ? elf_landmarks(start) : std::vector<Landmark>();
   stream.watch([&](uint64_t offset, Bytes chunk) {
-    // lld puts the section names before the symbol names, which may be hundreds of megabytes.
-    constexpr size_t kMostToKeep = size_t{2} << 20;
-    const bool has_names = offset + chunk.size() > loaded_end && names_left > 0 &&
-                           chunk.size() <= kMostToKeep &&
-                           find_bytes(chunk, Bytes("\0.shstrtab\0", 11), 1) != Bytes::npos;
-    if (has_names) --names_left;
-    file.feed(offset, chunk, has_names);
+    file.feed(offset, chunk, has_landmark(landmarks, offset, chunk));
   });
   const std::unique_ptr<Reader, void (*)(Reader*)> unwatch(&stream,
                                                            [](Reader* reader) { reader->watch(nullptr); });
   std::vector<Hit> hits = scan_stream(stream, context);
   HostLayout layout = layout_of(content, file);
+  layout.add_linkage(layout.file);
   return finish(std::move(layout.file), assign(std::move(hits), layout.regions));
 }
 

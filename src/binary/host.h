@@ -19,6 +19,9 @@ struct Region {
 struct HostLayout {
   File file;  // without its path, size and containers
   std::vector<Region> regions;
+  // Completes `file` from the same excerpts. A large library has megabytes of symbols, so this is left to run
+  // beside the search for containers.
+  std::function<void(File&)> add_linkage = [](File&) {};
 };
 
 // Enough of a file's start to choose its excerpts.
@@ -31,7 +34,14 @@ HostLayout read_pe(const Excerpts& file);
 // The ranges that those two will ask for, guessed from a file's start.
 std::vector<Range> elf_excerpts(Bytes start);
 std::vector<Range> pe_excerpts(Bytes start);
-// Where the code and constants of an ELF file have ended. Symbols and debug data follow.
-uint64_t elf_loaded_end(Bytes start);
+// Bytes that give away a small table whose place the file's start does not tell.
+struct Landmark {
+  Bytes bytes;
+  size_t rare = 0;    // for find_bytes()
+  uint64_t from = 0;  // it lies after this offset
+  int sightings_left = 4;
+};
+
+std::vector<Landmark> elf_landmarks(Bytes start);
 
 }  // namespace cuarch::binary

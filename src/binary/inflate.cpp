@@ -21,7 +21,7 @@ struct Step {
   bool finished = false;
 };
 
-uint8_t* unsigned_bytes(const char* data) { return reinterpret_cast<uint8_t*>(const_cast<char*>(data)); }
+uint8_t* unsigned_bytes(Bytes bytes) { return reinterpret_cast<uint8_t*>(const_cast<char*>(bytes.data())); }
 
 [[noreturn]] void throw_corrupt() { throw Damage("the compressed data is corrupt"); }
 
@@ -37,9 +37,9 @@ class Inflater {
   }
 
   Step step(Bytes in, char* out, size_t capacity) {
-    state_.next_in = unsigned_bytes(in.data());
+    state_.next_in = unsigned_bytes(in);
     state_.avail_in = static_cast<uint32_t>(in.size());
-    state_.next_out = unsigned_bytes(out);
+    state_.next_out = reinterpret_cast<uint8_t*>(out);
     state_.avail_out = static_cast<uint32_t>(capacity);
     if (isal_inflate(&state_) < 0) throw_corrupt();
     return {in.size() - state_.avail_in, capacity - state_.avail_out,
@@ -66,9 +66,9 @@ class Inflater {
   void restart() { inflateReset(&state_); }
 
   Step step(Bytes in, char* out, size_t capacity) {
-    state_.next_in = unsigned_bytes(in.data());
+    state_.next_in = unsigned_bytes(in);
     state_.avail_in = static_cast<uInt>(in.size());
-    state_.next_out = unsigned_bytes(out);
+    state_.next_out = reinterpret_cast<uint8_t*>(out);
     state_.avail_out = static_cast<uInt>(capacity);
     const int status = inflate(&state_, Z_NO_FLUSH);
     if (status != Z_OK && status != Z_STREAM_END && status != Z_BUF_ERROR) throw_corrupt();
@@ -118,9 +118,9 @@ Decoder gzip_decoder(Reader& input) { return make_decoder(input, true); }
 uint32_t update_crc32(uint32_t crc, Bytes bytes) {
   if (bytes.empty()) return crc;
 #ifdef CUARCH_HAVE_ISAL
-  return crc32_gzip_refl(crc, unsigned_bytes(bytes.data()), bytes.size());
+  return crc32_gzip_refl(crc, unsigned_bytes(bytes), bytes.size());
 #else
-  return static_cast<uint32_t>(crc32_z(crc, unsigned_bytes(bytes.data()), bytes.size()));
+  return static_cast<uint32_t>(crc32_z(crc, unsigned_bytes(bytes), bytes.size()));
 #endif
 }
 

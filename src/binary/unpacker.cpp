@@ -56,10 +56,11 @@ Bytes Unpacker::prefix(uint64_t count) {
 // LZ4 can stop early, but can't resume.
 void Unpacker::continue_lz4(size_t count) {
   char* out = workspace().buffer.get();
+  const char* in = payload_.data();
   const int in_size = static_cast<int>(std::min<size_t>(payload_.size(), LZ4_MAX_INPUT_SIZE));
   const int wanted = static_cast<int>(count);
-  const int got = count == size_ ? LZ4_decompress_safe(payload_.data(), out, in_size, wanted)
-                                 : LZ4_decompress_safe_partial(payload_.data(), out, in_size, wanted, wanted);
+  const int got = count == size_ ? LZ4_decompress_safe(in, out, in_size, wanted)
+                                 : LZ4_decompress_safe_partial(in, out, in_size, wanted, wanted);
   if (got != wanted) throw_corrupt();
   done_ = count;
 }

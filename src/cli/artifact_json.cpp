@@ -132,7 +132,7 @@ Json kernel_sizes_json(std::span<const audit::KernelSize> rows, bool are_templat
   for (size_t index = 0; index < rows.size(); ++index) {
     const audit::KernelSize& row = rows[index];
     Json& entry = json.emplace_back(Json::object());
-    entry["name"] = are_templates ? row.name : std::move(names[index]);
+    entry["name"] = are_templates ? Json(row.name) : Json(std::move(names[index]));
     entry[are_templates ? "kernels" : "symbol"] = are_templates ? Json(row.kernels) : Json(row.name);
     entry.update(to_json(row.size));
     entry.update({{"images", row.images},

@@ -59,7 +59,10 @@ void add_coverage_grid(Document& document, const audit::Coverage& coverage, cons
   for (size_t file = 0; file < std::min(coverage.files().size(), kMostFiles); ++file) {
     auto& row = grid.rows.emplace_back();
     row.emplace_back(audit::short_name(*coverage.files()[file], coverage.files()));
-    for (const Gpu gpu : shown) row.push_back(status_cell(coverage.of_file(file, gpu).status));
+    for (const Gpu gpu : shown) {
+      const Status status = coverage.of_file(file, gpu).status;
+      row.push_back(status == Status::none ? Cell("none", Tone::bad) : status_cell(status));
+    }
   }
   if (grid.rows.empty()) return;
   document.heading("Coverage");

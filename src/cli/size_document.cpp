@@ -15,7 +15,7 @@ std::string percent(uint64_t part, uint64_t whole) {
                     : fmt::format("{:.1f}%", 100.0 * static_cast<double>(part) / static_cast<double>(whole));
 }
 
-// "7.0 loses 12 containers; 8.6, 8.9 fall back to PTX"
+// "7.0: 12 containers lost", "8.6, 8.9: PTX instead"
 std::string describe_losses(const std::vector<audit::Loss>& losses, const Gpus& gpus) {
   std::map<size_t, Gpus> losing;
   Gpus to_ptx;
@@ -26,10 +26,12 @@ std::string describe_losses(const std::vector<audit::Loss>& losses, const Gpus& 
     if (loss.to_cubin > 0) to_cubin.push_back(loss.gpu);
   }
   Strings parts;
-  for (const auto& [count, some] : losing)
-    parts.push_back(fmt::format("{}: {} lost", audit::gpu_ranges(some, gpus), count_of(count, "container")));
-  if (!to_ptx.empty()) parts.push_back(audit::gpu_ranges(to_ptx, gpus) + ": PTX instead");
-  if (!to_cubin.empty()) parts.push_back(audit::gpu_ranges(to_cubin, gpus) + ": another cubin");
+  for (const auto& [count, losers] : losing)
+    parts.push_back(
+        fmt::format("{}: {} lost", audit::gpu_ranges(losers, gpus), count_of(count, "container")));
+  const std::string some = losing.empty() ? ": " : ": for some, ";
+  if (!to_ptx.empty()) parts.push_back(audit::gpu_ranges(to_ptx, gpus) + some + "PTX instead");
+  if (!to_cubin.empty()) parts.push_back(audit::gpu_ranges(to_cubin, gpus) + some + "another cubin");
   return parts.empty() ? "no GPU listed picks it" : join(parts, "; ");
 }
 

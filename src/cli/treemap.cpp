@@ -99,9 +99,8 @@ class Painter {
     const bool has_room = box.width > 40 && box.height > 30;
     if (node.children.empty()) {
       // A box is narrow, so it shows a name without its namespaces.
-      const size_t scope = node.name.rfind("::");
-      const std::string label =
-          html_escape(scope == std::string::npos ? node.name : node.name.substr(scope + 2));
+      const Strings words = split(node.name, ":<>");
+      const std::string label = words.empty() ? "" : html_escape(words.back());
       return fmt::format("<div class=\"leaf\" style=\"{};background:{}\" title=\"{}: {}\">{}</div>\n", place,
                          colour(node.name), name, size,
                          has_room ? fmt::format("<span>{}</span><span>{}</span>", label, size) : "");

@@ -35,7 +35,8 @@ inline Bytes slice(Bytes bytes, uint64_t offset, uint64_t size, std::string_view
 template <class Value>
 Value load(Bytes bytes, uint64_t offset, std::string_view what = "a header") {
   Value value;
-  std::memcpy(&value, slice(bytes, offset, sizeof value, what).data(), sizeof value);
+  const Bytes field = slice(bytes, offset, sizeof value, what);
+  std::memcpy(&value, field.data(), field.size());
   return value;
 }
 

@@ -59,6 +59,7 @@ def test_stubs_are_named_by_target_and_small_kernels_are_not(audit):
     assert "2 in sm_80 and 2 in sm_100" in message(report, "stub-kernel")
     assert "probe" not in message(report, "stub-kernel")
     assert codes(audit(ptx_container(), "--stubs")) == ["stub-kernel"]
+    assert codes(audit(ptx_container(), "--stubs", "--gpu", "9.0", status=1), "error") == ["stub-kernel"]
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,7 @@ GOOD = {
     "two gzip members": gzip.compress(LIBRARY[:999]) + gzip.compress(LIBRARY[999:]),
     "wheel in a zip": zip_of({"a.whl": WHEEL}),
     "large member": zip_of({"a.so": LARGE}),
+    "segment table moved": zip_of({"a.so": patched(LARGE, 0x20, "<Q", 9 << 20)}),
     "large conda": conda_of({"a.so": LARGE}),
     "large wheel in a zip": zip_of({"a.whl": LARGE_WHEEL}),
     "large streamed wheel in a tar": tar_of(

@@ -56,6 +56,25 @@ const Variant* variant_of(const Args& args, const Manifest& manifest) {
   return name.empty() ? nullptr : &manifest.variant(name);
 }
 
+// A GPU that the plan requests is promised, even where it is reached only through PTX. And a group may be
+// planned for just the target that is nvcc's default.
+void weigh_by_plan(Findings& findings, const Plan& plan, bool strict) {
+  for (Finding& finding : findings) {
+    const bool is_promised = std::ranges::any_of(plan.fit.gpus, [&](const RequestedGpu& requested) {
+      return std::ranges::count(finding.subject.gpus, requested.gpu.str()) > 0;
+    });
+    if ((finding.code == Code::ptx_too_new && is_promised) ||
+        (finding.code == Code::unplanned_target && strict))
+      finding.severity = Severity::error;
+  }
+  const Targets usual = {Target::cubin(plan.toolkit->default_target),
+                         Target::ptx(plan.toolkit->default_target)};
+  if (std::ranges::count(plan.groups, usual, &GroupPlan::targets) > 0) {
+    std::erase_if(findings, [](const Finding& finding) { return finding.code == Code::default_target; });
+  }
+  remove_allowed(*plan.manifest, findings);
+}
+
 Findings findings_of(const Args& args, const Facts& facts, const Packages& packages,
                      const audit::Question& question, const Plan* plan) {
   Findings findings;
@@ -66,10 +85,7 @@ Findings findings_of(const Args& args, const Facts& facts, const Packages& packa
   }
   for (const binary::Package& package : packages)
     append(findings, audit::audit_package(facts, package, question));
-  if (plan != nullptr) remove_allowed(*plan->manifest, findings);
-  for (Finding& finding : findings) {
-    if (question.strict && finding.code == Code::unplanned_target) finding.severity = Severity::error;
-  }
+  if (plan != nullptr) weigh_by_plan(findings, *plan, question.strict);
   std::ranges::stable_sort(findings, std::greater(), &Finding::severity);
   return findings;
 }
