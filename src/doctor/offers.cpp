@@ -68,6 +68,7 @@ void bind_to_torch(const Facts& facts, Offer& offer, const Host& host) {
   if (release == nullptr) return;
   for (const Offer& base : torch_offers(facts, *release, offer.install.torch, host)) {
     if (base.cuda != offer.cuda) continue;
+    if (offer.doubt.empty()) offer.doubt = base.doubt;
     for (size_t i = 0; i < offer.gpus.size(); ++i) {
       if (offer.gpus[i].way != Way::none && base.gpus[i].way == Way::none) {
         offer.gpus[i].blocker = fmt::format("PyTorch {}+{}", release->version.str(), base.name);

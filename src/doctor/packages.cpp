@@ -51,6 +51,14 @@ bool is_torch_symbol(std::string_view symbol) {
   return symbol.starts_with("3c10") || symbol.starts_with("2at") || symbol.starts_with("5torch");
 }
 
+bool is_nvidias(const std::string& name) { return name.starts_with("nvidia-"); }
+
+// Whether its CUDA version has to agree with the others'. NVIDIA's libraries of one release may hold cubins
+// from older toolkits, so only their names count. Triton brings a toolkit of its own.
+bool shares_cuda(const std::string& name) {
+  return is_nvidias(name) ? name.ends_with("-cu" + name.substr(name.size() - 2)) : !contains(name, "triton");
+}
+
 Code code_of(audit::Floor::Cause cause) {
   using Cause = audit::Floor::Cause;
   return cause == Cause::ptx           ? Code::ptx_too_new
@@ -78,6 +86,9 @@ class Auditor {
 
   PackageAudit run() {
     for (const Distribution& distribution : python_.distributions) examine(distribution);
+    std::ranges::stable_partition(result_.packages,
+                                  [](const PackageReport& p) { return !is_nvidias(p.name); });
+    report_nvidia_libraries();
     report_mixed_majors();
     report_unread();
     return std::move(result_);
@@ -107,6 +118,10 @@ class Auditor {
       if (const auto major = audit::cuda_major(*file)) report.cuda_majors.insert(*major);
     }
     if (report.cuda_majors.empty() && own.declared_cuda) report.cuda_majors = {own.declared_cuda->major};
+    if (is_nvidias(own.name) && shares_cuda(own.name) && !report.cuda_majors.empty()) {
+      report.cuda_majors = {
+          parse_int(own.name.substr(own.name.size() - 2)).value_or(*report.cuda_majors.rbegin())};
+    }
     Files files = files_in_use(files_[&own], report.cuda_majors);
     const bool mismatched = check_major(own, report, files);
     if (!mismatched) check_torch_symbols(own, files);
@@ -116,10 +131,23 @@ class Auditor {
     }
     normalize(report.targets);
     for (const Gpu gpu : files.empty() ? Gpus{} : host_.gpus) {
-      report.verdicts.push_back(audit::verdict(facts_, files, gpu, host_.driver));
-      judge(own, report, report.verdicts.back(), files);
+      report.verdicts.push_back(verdict_of(report, files, gpu));
+      if (!is_nvidias(own.name)) judge(own, report, report.verdicts.back(), files);
     }
     if (!files.empty() || !report.cuda_majors.empty()) result_.packages.push_back(std::move(report));
+  }
+
+  // A library that picks its own code may hold some from older toolkits, but its runtime is of the newest.
+  audit::Verdict verdict_of(const PackageReport& report, const Files& files, Gpu gpu) const {
+    audit::Verdict verdict = audit::verdict(facts_, files, gpu, host_.driver);
+    if (!host_.driver || report.cuda_majors.size() != 1 || verdict.status < Status::partial) return verdict;
+    const int major = *report.cuda_majors.begin();
+    if (const auto floor = facts_.major_floor(major).on_linux;
+        floor && host_.driver->meets(*floor) == false) {
+      verdict.status = Status::driver_too_old;
+      verdict.floor = {.cuda = {major, 0}, .driver = *floor};
+    }
+    return verdict;
   }
 
   std::string remedy(const Distribution& own, Gpu gpu) const {
@@ -137,16 +165,16 @@ class Auditor {
              const Files& files) {
     const std::string gpu = facts_.describe(verdict.gpu);
     const audit::Tally& tally = verdict.containers;
+    const fs::path folder = fs::path(files.front()->path).parent_path();
     const std::string details =
-        fmt::format("`cuarch audit {} --gpu {}`",
-                    shell_quote(fs::path(files.front()->path).parent_path().string()), verdict.gpu.str());
+        fmt::format("`cuarch audit {} --gpu {}`", shell_quote(folder.string()), verdict.gpu.str());
     if (verdict.status == Status::none) {
       add(Code::no_kernel_image, Severity::error,
           fmt::format("{} has no code for {}, only {}", own.name, gpu, join(strs(report.targets), " ")),
           remedy(own, verdict.gpu));
     } else if (verdict.status == Status::driver_too_old && verdict.floor) {
       add(code_of(verdict.floor->cause), Severity::error,
-          fmt::format("on {}, {} needs driver {} for its {}, and this is the driver {}", gpu, own.name,
+          fmt::format("on {}, {} needs driver {} ({}), and this is the driver {}", gpu, own.name,
                       verdict.floor->str(), verdict.floor->reason(), host_.driver->str()),
           "upgrade the driver, or " + remedy(own, verdict.gpu));
     } else if (verdict.status == Status::unknown) {
@@ -173,7 +201,7 @@ class Auditor {
     }
     const bool extends_torch =
         std::ranges::any_of(files, links_torch) || !own.torch_pin.empty() || own.name.starts_with("torch");
-    if (!extends_torch && (absent.empty() || own.name.starts_with("nvidia-"))) return false;
+    if (!extends_torch && (absent.empty() || !shares_cuda(own.name))) return false;
     add(Code::cuda_major_mismatch, Severity::error,
         fmt::format("{} was built for CUDA {}, and PyTorch for {}{}", own.name, *report.cuda_majors.rbegin(),
                     torch_->declared_cuda->str(),
@@ -214,10 +242,32 @@ class Auditor {
     }
   }
 
+  // A program uses only some of them, and they come and go with the package that needs them.
+  void report_nvidia_libraries() {
+    for (size_t i = 0; i < host_.gpus.size(); ++i) {
+      for (const Status status : {Status::none, Status::driver_too_old}) {
+        Strings names;
+        for (const PackageReport& package : result_.packages) {
+          if (is_nvidias(package.name) && !package.verdicts.empty() && package.verdicts[i].status == status)
+            names.push_back(package.name);
+        }
+        if (names.empty()) continue;
+        add(status == Status::none ? Code::no_kernel_image : Code::driver_too_old, Severity::warning,
+            fmt::format(
+                "these libraries {} {}: {}",
+                status == Status::none ? "have no code for" : "need a newer driver for some of their code on",
+                facts_.describe(host_.gpus[i]), join(names, ", ")),
+            "only what calls that code fails; a PyTorch for another CUDA version brings other versions of "
+            "them");
+      }
+    }
+  }
+
   void report_mixed_majors() {
     std::map<int, Strings> names;
+    if (major_) names[*major_];
     for (const PackageReport& package : result_.packages) {
-      if (package.cuda_majors.size() == 1 && !reported_.contains(package.name))
+      if (package.cuda_majors.size() == 1 && shares_cuda(package.name) && !reported_.contains(package.name))
         names[*package.cuda_majors.begin()].push_back(package.name);
     }
     if (names.size() < 2) return;

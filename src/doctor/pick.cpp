@@ -22,7 +22,7 @@ auto merit(const Offer& offer, const Host& host) {
   int lacking = 0;
   for (const Reach& reach : offer.gpus) lacking += static_cast<int>(reach.lacking.size());
   const bool in_full = !host.driver || host.driver->cuda(host.os()) >= offer.cuda;
-  return std::tuple(offer.doubt.empty(), -lacking, gpus_by(offer, Way::ptx).empty(), offer.is_default,
+  return std::tuple(-lacking, offer.doubt.empty(), gpus_by(offer, Way::ptx).empty(), offer.is_default,
                     offer.cuda.major, in_full, offer.cuda);
 }
 

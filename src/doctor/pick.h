@@ -65,7 +65,7 @@ Offers manifest_offers(const Manifest& manifest, const Host& host, const std::op
 Offers catalog_offers(const Facts& facts, const Catalog& catalog, const Host& host,
                       const std::optional<std::string>& torch);
 
-// Among those that fit: what is known over what is inferred, the most kernel groups, cubins over PTX, the
+// Among those that fit: the most kernel groups, what is known over what is inferred, cubins over PTX, the
 // default, the newest CUDA major version, one that the driver supports in full, the newest. Null if none
 // fits.
 const Offer* best_offer(const Offers& offers, const Host& host);

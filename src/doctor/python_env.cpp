@@ -38,10 +38,18 @@ bool is_library(std::string_view path) {
 std::vector<fs::path> libraries_under(const fs::path& folder) {
   std::vector<fs::path> found;
   std::error_code error;
-  fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied, error);
+  std::set<fs::path> followed;
+  fs::recursive_directory_iterator entry(
+      folder, fs::directory_options::skip_permission_denied | fs::directory_options::follow_directory_symlink,
+      error);
   for (; !error && entry != fs::recursive_directory_iterator(); entry.increment(error)) {
     const std::string& path = entry->path().native();
-    if (path.ends_with("/__pycache__") || path.ends_with("/include")) entry.disable_recursion_pending();
+    std::error_code dangling;
+    const bool is_revisit =
+        entry->is_symlink(dangling) &&
+        (!entry->is_directory(dangling) || !followed.insert(fs::canonical(path, dangling)).second);
+    if (is_revisit || path.ends_with("/__pycache__") || path.ends_with("/include"))
+      entry.disable_recursion_pending();
     if (is_library(path)) found.push_back(entry->path());
   }
   std::ranges::sort(found);

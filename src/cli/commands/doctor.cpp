@@ -1,31 +1,10 @@
-#include <fmt/core.h>
-
 #include <nlohmann/json.hpp>
 
 #include "cli/doctor_views.h"
 #include "cli/inputs.h"
-#include "cli/report.h"
-#include "doctor/redact.h"
 
 namespace cuarch::cli {
 namespace {
-
-// Markdown is for pasting into a public bug report.
-int print_doctor_report(const Args& args, Findings findings, Document document,
-                        const std::function<Json()>& json) {
-  if (args.format() == "markdown") {
-    const Redactor redact = Redactor::of_this_user();
-    for (Finding& finding : findings)
-      finding = {finding.code, finding.severity, redact(finding.message), redact(finding.hint)};
-    for (Block& block : document.blocks) {
-      for (std::string& line : block.lines) line = redact(line);
-      for (auto& row : block.table.rows) {
-        for (Cell& cell : row) cell.text = redact(cell.text);
-      }
-    }
-  }
-  return print_report(args, {std::move(findings), json, [&] { return document; }});
-}
 
 LogSetting setting_of(const Facts& facts, const Args& args, const StandIns& given) {
   LogSetting setting{{Machine{given.devices}.gpus(), given.driver}, given.cuda};
@@ -48,12 +27,13 @@ int run(const Args& args) {
   const StandIns given = stand_ins_of(*facts, args);
   if (const auto log = args.value("--log")) {
     const Diagnosis diagnosis = diagnose_log(*facts, *log, setting_of(*facts, args, given));
-    return print_doctor_report(args, diagnosis.findings(), diagnosis_document(*facts, diagnosis),
+    return print_doctor_report(args, *facts, given.devices, diagnosis.findings(),
+                               diagnosis_document(*facts, diagnosis),
                                [&] { return diagnosis_json(diagnosis); });
   }
   const Checkup checkup = check_machine(*facts, given);
-  return print_doctor_report(args, checkup.findings, checkup_document(*facts, checkup),
-                             [&] { return checkup_json(checkup); });
+  return print_doctor_report(args, *facts, checkup.hardware.machine.devices, checkup.findings,
+                             checkup_document(*facts, checkup), [&] { return checkup_json(checkup); });
 }
 
 }  // namespace

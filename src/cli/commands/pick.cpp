@@ -92,8 +92,9 @@ int run(const Args& args) {
   Findings findings = review_offers(*facts, offers, host);
   for (const std::string& note : hardware.machine.notes)
     findings.push_back({Code::not_verified, Severity::note, note});
-  return print_report(args, {findings, [&] { return pick_json(*facts, offers, host); },
-                             [&] { return document_of(*facts, offers, host); }});
+  return print_doctor_report(args, *facts, hardware.machine.devices, findings,
+                             document_of(*facts, offers, host),
+                             [&] { return pick_json(*facts, offers, host); });
 }
 
 }  // namespace

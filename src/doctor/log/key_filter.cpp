@@ -1,6 +1,7 @@
 #include "doctor/log/key_filter.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <stdexcept>
 
@@ -18,11 +19,15 @@ uint32_t load_folded(const char* bytes) {
   return value | 0x20202020U;
 }
 
+uint64_t load_core(const char* bytes) {
+  return uint64_t{load_folded(bytes)} << 32 | load_folded(bytes + kShortestHalf - kStride);
+}
+
 uint32_t slot_of(uint32_t bytes) { return bytes * 0x9E3779B1U >> (32 - kSlotBits); }
 
 // What a line break, a line's prefix or a colour code can begin and end with.
 bool may_start_break(char c) { return is_space(c) || c == '\x1b' || c == '\\'; }
-bool may_end_break(char c) { return is_space(c) || contains("mK\\:]", std::string_view(&c, 1)); }
+bool may_end_break(char c) { return is_space(c) || contains("mK\\:]\a", std::string_view(&c, 1)); }
 
 }  // namespace
 
@@ -33,8 +38,8 @@ KeyFilter::KeyFilter(std::span<const Phrase> phrases) : phrases_(phrases), start
     add_half(phrase, 0, key.size() / 2);
     add_half(phrase, key.size() / 2, key.size());
   }
-  std::ranges::stable_sort(samples_, {}, [](const Sample& sample) { return slot_of(sample.bytes); });
-  for (size_t i = samples_.size(); i > 0; --i) starts_[slot_of(samples_[i - 1].bytes)] = i;
+  std::ranges::stable_sort(samples_, {}, &Sample::slot);
+  for (size_t i = samples_.size(); i > 0; --i) starts_[samples_[i - 1].slot] = i;
 }
 
 void KeyFilter::add_half(size_t phrase, size_t begin, size_t end) {
@@ -44,7 +49,8 @@ void KeyFilter::add_half(size_t phrase, size_t begin, size_t end) {
   if (key[end - 1] == ' ' && end - begin > kShortestHalf) --end;
   const size_t first = begin + (end - begin - kShortestHalf) / 2;
   for (size_t offset = first; offset < first + kStride; ++offset) {
-    samples_.push_back({load_folded(&key[offset]), phrase, offset, begin, end});
+    samples_.push_back(
+        {slot_of(load_folded(&key[offset])), load_core(&key[first]), first, phrase, offset, begin, end});
   }
 }
 
@@ -73,21 +79,30 @@ bool KeyFilter::confirms(const Sample& sample, std::string_view text, size_t at)
   return ends && left < at && (may_end_break(text[at - left - 1]) || text[at - left] == ' ');
 }
 
+void KeyFilter::look_closer(std::string_view text, size_t at, std::vector<KeyHit>& hits) const {
+  const uint32_t slot = slot_of(load_folded(&text[at]));
+  for (size_t i = starts_[slot] - 1; i < samples_.size() && samples_[i].slot == slot; ++i) {
+    const Sample& sample = samples_[i];
+    const size_t back = sample.offset - sample.core_begin;
+    if (at < back || at - back + kShortestHalf > text.size() || load_core(&text[at - back]) != sample.core)
+      continue;
+    if (confirms(sample, text, at)) hits.push_back({sample.phrase, at - (sample.offset - sample.half_begin)});
+  }
+}
+
 std::vector<KeyHit> KeyFilter::scan(std::string_view text, size_t from, size_t to) const {
+  constexpr size_t kBatch = 1024;
   std::vector<KeyHit> hits;
-  const char* const data = text.data();
-  const uint16_t* const starts = starts_.data();
+  std::array<size_t, kBatch> suspects{};
   to = std::min(to, text.size() - std::min(text.size(), kStride - 1));
-  for (size_t at = from; at < to; at += kStride) {
-    const uint32_t bytes = load_folded(data + at);
-    const uint32_t slot = slot_of(bytes);
-    if (starts[slot] == 0) continue;
-    for (size_t i = starts[slot] - 1; i < samples_.size() && slot_of(samples_[i].bytes) == slot; ++i) {
-      const Sample& sample = samples_[i];
-      if (sample.bytes == bytes && confirms(sample, text, at)) {
-        hits.push_back({sample.phrase, at - (sample.offset - sample.half_begin)});
-      }
+  for (size_t at = from; at < to;) {
+    // No branch here: one that can't be predicted would cost more than all the rest.
+    size_t count = 0;
+    for (const size_t stop = std::min(to, at + kBatch * kStride); at < stop; at += kStride) {
+      suspects[count] = at;
+      count += starts_[slot_of(load_folded(text.data() + at))] != 0 ? 1 : 0;
     }
+    for (size_t i = 0; i < count; ++i) look_closer(text, suspects[i], hits);
   }
   return hits;
 }

@@ -28,14 +28,17 @@ class KeyFilter {
 
  private:
   struct Sample {
-    uint32_t bytes;
+    uint32_t slot;
+    uint64_t core;  // the 7 bytes of the half that are sampled
+    size_t core_begin;
     size_t phrase;
-    size_t offset;  // these three are places in the key
+    size_t offset;  // this, the next two and core_begin are places in the key
     size_t half_begin;
     size_t half_end;
   };
 
   void add_half(size_t phrase, size_t begin, size_t end);
+  void look_closer(std::string_view text, size_t at, std::vector<KeyHit>& hits) const;
   bool confirms(const Sample& sample, std::string_view text, size_t at) const;
 
   std::span<const Phrase> phrases_;

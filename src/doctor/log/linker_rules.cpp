@@ -69,9 +69,9 @@ Findings uncompiled_kernel(const Case& c, const std::string& name, const std::st
   if (first == nullptr) {
     return error(
         Code::missing_symbol,
-        fmt::format(
-            "{} calls `{}`, which nothing defines: its source was not compiled, or the build is stale", user,
-            name),
+        fmt::format("{} calls `{}`, which nothing defines: its source was not compiled, or the library that "
+                    "has it is of another version",
+                    user, name),
         "rebuild from an empty build folder; if it stays, add the source, or guard the call as the source is "
         "guarded");
   }
@@ -127,7 +127,7 @@ Findings undefined_symbol(const Case& c) {
   }
   // Any other program can lack a symbol too.
   const bool is_ours = name != c.word(0) || arch_in_name(name) || contains(lower(c.before + name), "cuda");
-  return is_ours ? uncompiled_kernel(c, name, user) : Findings{};
+  return is_ours && !qualified.starts_with("std::") ? uncompiled_kernel(c, name, user) : Findings{};
 }
 
 Findings undefined_reference(const Case& c) {

@@ -14,6 +14,7 @@ namespace cuarch {
 namespace {
 
 constexpr size_t kBlockBytes = size_t{256} << 10;
+constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
 
 [[noreturn]] void fail(const std::string& name) {
   throw InputError(fmt::format("cannot read {}: {}", name, std::strerror(errno)),
@@ -95,14 +96,19 @@ bool LogStream::append_to(std::string& text) {
     decide_encoding(bytes);
     while (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
   }
+  const size_t start = text.size();
   if (encoding_ != Encoding::utf8) {
     append_utf16(bytes, text);
   } else if (bytes.find('\0') == std::string_view::npos) {
     text += bytes;
   } else {
-    const auto start = static_cast<std::ptrdiff_t>(text.size());
     text += bytes;
-    text.erase(std::remove(text.begin() + start, text.end(), '\0'), text.end());
+    text.erase(std::remove(text.begin() + static_cast<std::ptrdiff_t>(start), text.end(), '\0'), text.end());
+  }
+  // Text copied from a web page has no-break spaces.
+  if (const size_t at = text.find(kNoBreakSpace, start - std::min<size_t>(start, 1));
+      at != std::string::npos) {
+    text.replace(at, std::string::npos, replace_all(std::string_view(text).substr(at), kNoBreakSpace, " "));
   }
   return true;
 }

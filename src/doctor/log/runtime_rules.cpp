@@ -114,7 +114,7 @@ Findings invalid_image(const Case& c) {
                   by_major.end());
   append(findings,
          error(Code::no_kernel_image,
-               fmt::format("a cubin for another GPU than {}, or a damaged one, was loaded", c.gpu_text()),
+               fmt::format("a cubin that is damaged, or not for {}, was loaded", c.gpu_text()),
                "delete compiled caches (~/.triton, ~/.cache/torch_extensions), and reinstall the package"));
   findings[0].hint += fmt::format(". To decide, run {}", c.audit_command());
   return findings;

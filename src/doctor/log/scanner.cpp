@@ -17,6 +17,7 @@ constexpr size_t kAhead = 2400;
 // Past the first limit, a phrase gets new sightings only while it has fewer than the second.
 constexpr size_t kMostSightings = 2000;
 constexpr size_t kSightingsAssured = 8;
+constexpr size_t kRepeatsKept = 16;
 
 bool is_break(char c) { return c == '\n' || c == '\r'; }
 
@@ -51,6 +52,15 @@ struct Window {
   size_t start_of(size_t index) const { return index < lines.size() ? lines[index].at : text.size(); }
 };
 
+// A Python traceback quotes source, with messages that are not filled in or were never raised.
+bool is_quoted_source(std::string_view text, size_t at) {
+  const size_t line = text.rfind('\n', at) + 1;
+  if (contains(text.substr(line, at - line), "raise ") && contains(text.substr(line, at - line), "("))
+    return true;
+  const std::string_view above = text.substr(0, line);
+  return above.ends_with("(\n") && contains(above.substr(above.rfind('\n', above.size() - 2) + 1), "raise ");
+}
+
 class Scanner {
  public:
   explicit Scanner(std::span<const Phrase> phrases)
@@ -74,7 +84,15 @@ class Scanner {
   }
 
  private:
+  // A message's exact bytes, from the one before its first word to the one after its last.
+  struct Repeat {
+    std::string bytes;
+    size_t key;
+    size_t sighting;
+  };
+
   struct State {
+    std::vector<Repeat> repeats;
     uint64_t done_before = 0;  // an offset in the log: lines that start before it have been matched
     std::unordered_map<std::string, size_t> seen;  // by captures: the index of the sighting
   };
@@ -114,9 +132,32 @@ class Scanner {
     return full;
   }
 
+  bool count_if_repeated(State& state, size_t at) {
+    for (const Repeat& repeat : state.repeats) {
+      if (at < repeat.key || !std::string_view(buffer_).substr(at - repeat.key).starts_with(repeat.bytes))
+        continue;
+      ++result_.sightings[repeat.sighting].count;
+      state.done_before = dropped_ + at + 1;
+      return true;
+    }
+    return false;
+  }
+
+  void remember(State& state, std::string_view line, const PhraseMatch& match) {
+    const auto known = state.seen.find(identity_);
+    if (known == state.seen.end() || state.repeats.size() == kRepeatsKept) return;
+    const size_t first_capture = match.captures.empty() ? kNowhere : match.captures[0].data() - line.data();
+    const size_t begin = std::min(match.begin, first_capture);
+    const size_t in_buffer = line.data() - buffer_.data() + begin;
+    if (in_buffer == 0) return;
+    state.repeats.push_back(
+        {buffer_.substr(in_buffer - 1, match.end - begin + 2), match.key - begin + 1, known->second});
+  }
+
   // A failing build can print one line a million times, so a repeat is counted without building a window.
   void examine(const KeyHit& hit) {
     State& state = states_[hit.phrase];
+    if (count_if_repeated(state, hit.at)) return;
     const size_t low = hit.at - std::min(hit.at, kBehind);
     const size_t high = std::min(buffer_.size(), hit.at + kAhead);
     size_t begin = hit.at;
@@ -129,6 +170,7 @@ class Scanner {
                                      : phrases_[hit.phrase].find(plain, 0, plain.size());
     if (match && count_if_known(state, *match)) {
       state.done_before = dropped_ + begin + 1;
+      if (plain.empty()) remember(state, line, *match);
     } else {
       examine_window(hit, Window(buffer_, low, high));
     }
@@ -144,7 +186,7 @@ class Scanner {
     if (!match) return;
     const size_t raw_at = window.lines[window.index_of(match->key, &Window::Line::at)].raw_at;
     state.done_before = dropped_ + raw_at + 1;
-    if (count_if_known(state, *match)) return;
+    if (is_quoted_source(window.text, match->begin) || count_if_known(state, *match)) return;
     state.seen.emplace(identity_, result_.sightings.size());
     result_.sightings.push_back(describe(hit.phrase, window, *match));
   }

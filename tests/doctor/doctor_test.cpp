@@ -1,0 +1,73 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "doctor/log/scanner.h"
+#include "plan/machine.h"
+
+namespace cuarch {
+namespace {
+
+using testing::ElementsAre;
+
+const std::vector<Phrase> kPhrases = {Phrase("Instruction '{}' not supported on .target '{w}'")};
+const std::string kMessage = "Instruction 'wgmma.fence' not supported on .target 'sm_90'";
+
+LogScan scan(const std::string& text) {
+  const TempDir folder;
+  write_file(folder.path() / "log", text);
+  return scan_log((folder.path() / "log").string(), kPhrases);
+}
+
+TEST(LogScanner, SeesThroughABreakAtAnyPlace) {
+  for (const std::string gap : {"\n", "\r\n#12 3.45   ", "\x1b[0m", "\n[rank3]: "}) {
+    for (size_t at = 1; at < kMessage.size(); ++at) {
+      const std::string text = std::string(at % 4, '.') + "\n" + std::string(kMessage).insert(at, gap);
+      const LogScan found = scan(text);
+      ASSERT_EQ(found.sightings.size(), 1) << text;
+      EXPECT_THAT(found.sightings[0].rejoined, ElementsAre("wgmma.fence", "sm_90")) << text;
+      EXPECT_EQ(found.sightings[0].count, 1) << text;
+      EXPECT_EQ(found.sightings[0].line, 2) << text;
+    }
+  }
+}
+
+// Enough messages, at uneven distances, that some straddle the blocks in which the log is read.
+TEST(LogScanner, CountsEveryMessageAmongRandomBytes) {
+  constexpr uint64_t kCount = 30'000;
+  std::mt19937 random(8);
+  std::string text = "start\n";
+  for (uint64_t i = 0; i < kCount; ++i) {
+    for (size_t length = random() % 40; length > 0; --length) text += static_cast<char>(32 + random() % 224);
+    text += "\n" + kMessage + "\n";
+  }
+  const LogScan found = scan(text);
+  ASSERT_EQ(found.sightings.size(), 1);
+  EXPECT_EQ(found.sightings[0].count, kCount);
+  EXPECT_EQ(found.lines, 2 * kCount + 1);
+}
+
+TEST(LogScanner, ReadsALineOfAnyLength) {
+  const LogScan found = scan(std::string(1 << 20, 'x') + " " + kMessage + std::string(1 << 20, 'y'));
+  ASSERT_EQ(found.sightings.size(), 1);
+  EXPECT_THAT(found.sightings[0].captures, ElementsAre("wgmma.fence", "sm_90"));
+}
+
+TEST(Machine, ReadsTheKernelModulesFiles) {
+  const TempDir proc;
+  write_file(
+      proc.path() / "version",
+      "NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  570.86.15  Release\nGCC version:  12.2.0\n");
+  write_file(proc.path() / "gpus/0000:01:00.0/information",
+             "Model: \t\t NVIDIA GeForce RTX 4070 Ti\nGPU UUID: \t GPU-12\n");
+  const Machine machine = probe_machine(Facts::builtin(), proc.path());
+  if (machine.driver_source == "NVML") GTEST_SKIP() << "this machine's own driver answers first";
+  EXPECT_EQ(machine.driver_version, Version::parse("570.86.15"));
+  ASSERT_EQ(machine.devices.size(), 1);
+  EXPECT_EQ(machine.devices[0].gpu, Gpu{89});
+  EXPECT_EQ(machine.gpu_source, "/proc");
+}
+
+}  // namespace
+}  // namespace cuarch

@@ -1,0 +1,174 @@
+"""`cuarch doctor --log`: known messages, the forms that logs take, and real failures of real tools."""
+
+import gzip
+import json
+import textwrap
+import tomllib
+
+import pytest
+from support import CASES, ROOT, codes, cuarch, cuarch_json, nvcc, run, write
+
+GIVEN = json.loads((CASES / "logs.json").read_text())
+OWN = tomllib.loads((ROOT / "tests/doctor/logs.toml").read_text(encoding="utf-8"))
+TOO_OLD = "nvcc fatal   : Unsupported gpu architecture 'compute_100'"
+NO_IMAGE = "RuntimeError: CUDA error: no kernel image is available for execution on the device"
+
+
+def diagnose(log, *flags, status=1, **options):
+    return cuarch_json("doctor", "--log", "-", *flags, stdin=log, status=status, **options)
+
+
+def answer(document):
+    return "{message}\n{hint}".format(**document["findings"][0])
+
+
+def flags_of(case):
+    return [word for name, value in case["given"].items() for word in (f"--{name}", value)]
+
+
+@pytest.mark.parametrize("case", OWN["cases"], ids=lambda case: case["log"][-50:])
+def test_known_message(case):
+    document = diagnose(case["log"], *case.get("flags", "").split())
+    assert codes(document) == [case["code"], *case.get("also", [])]
+    assert [part for part in case["has"] if part not in answer(document)] == [], answer(document)
+
+
+@pytest.mark.parametrize("log", [*OWN["harmless"], ""], ids=lambda log: log[-40:])
+def test_no_known_error(log):
+    assert "No known error" in cuarch("doctor", "--log", "-", stdin=log).stdout
+
+
+def wrapped(prefix, width):
+    return lambda log: "".join(
+        f"{prefix}{part}\n"
+        for line in log.splitlines()
+        for part in textwrap.wrap(line, width, break_long_words=False)
+    ).encode()
+
+
+def cut(width):
+    return lambda log: "".join(
+        line[at : at + width] + "\r\n" for line in log.splitlines() for at in range(0, len(line), width)
+    ).encode()
+
+
+FORMS = {
+    "plain": str.encode,
+    "crlf and bom": lambda log: log.replace("\n", "\r\n").encode("utf-8-sig"),
+    "no-break spaces": lambda log: log.replace(" ", "\xa0").encode(),
+    "cr": lambda log: log.replace("\n", "\r").encode(),
+    "utf-16": lambda log: log.encode("utf-16"),
+    "utf-16-be without bom": lambda log: log.encode("utf-16-be"),
+    "utf-16 after utf-8": lambda log: b"started\n" + log.encode("utf-16"),
+    "after latin-1": lambda log: b"caf\xe9\n" + log.encode(),
+    "colours": lambda log: log.replace(" '", " '\x1b[01m\x1b[K").replace(": ", ":\x1b[m\x1b[K ").encode(),
+    "docker": wrapped("2025-05-22T20:46:03.1234567Z #29 27.54   ", 50),
+    "buildkite": wrapped("\x1b_bk;t=1747946763000\x07", 60),
+    "worker": wrapped(
+        "\x1b[1;36m(EngineCore_DP0 pid=15638)\x1b[0;0m ERROR 01-05 12:12:01 [core.py:842] ", 45
+    ),
+    "rank": wrapped("[rank0]: ", 40),
+    "pip": wrapped("      │ ", 55),
+    "compose": wrapped("vllm-1  | ", 70),
+    **{f"cut at {width}": cut(width) for width in (41, 52, 60, 80)},
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_given_cases_in_every_form(form, tmp_path):
+    for case in GIVEN:
+        log = case["log"].replace("\x1b[1;36m", "").replace("\x1b[0;0m", "") if "cut" in form else case["log"]
+        (tmp_path / "log").write_bytes(FORMS[form](f"building\n{log}\nexit code: 1\n"))
+        document = cuarch_json("doctor", "--log", tmp_path / "log", *flags_of(case), status=None)
+        assert codes(document)[:1] == [case["code"]], case
+        assert case["answer_has"] in answer(document), case
+
+
+def test_first_cause_comes_first_and_repeats_collapse():
+    ptxas = "ptxas a.ptx, line {}; error   : Instruction 'wgmma.{}' not supported on .target 'sm_90'\n"
+    flood = "".join(ptxas.format(line, name) for line in range(5000) for name in ("fence", "wait_group"))
+    warning = "nvcc warning : Cannot find valid GPU for '-arch=native', default arch is used\n"
+    document = diagnose(warning + "ok\n" * 100_000 + flood + TOO_OLD)
+    assert [(cause["line"], cause["count"], cause["codes"]) for cause in document["causes"]] == [
+        (100_002, 10_000, ["needs-arch-suffix"]),
+        (110_002, 1, ["toolkit-too-old"]),
+        (1, 1, ["no-gpu-visible"]),
+    ]
+    assert document["lines"] == 110_002
+
+
+def test_source_in_a_traceback_is_no_message():
+    log = (
+        '    raise AssertionError("Torch not compiled with CUDA enabled")\n'
+        '    raise ValueError(f"Unknown CUDA arch ({arch}) or GPU not supported")\n'
+        '    raise RuntimeError(\n        "No CUDA GPUs are available"\n'
+        "RuntimeError: No CUDA GPUs are available\n"
+    )
+    assert [cause["line"] for cause in diagnose(log)["causes"]] == [5]
+
+
+def test_a_consequence_gives_way_to_its_cause():
+    document = diagnose(
+        f"CMake Error: Failed to detect a default CUDA architecture.\n  Compiler output:\n{TOO_OLD}"
+    )
+    assert codes(document, "error") == ["toolkit-too-old"]
+    assert "follows from line 3" in document["findings"][1]["message"]
+
+
+def test_a_cause_is_found_past_many_unknown_messages():
+    noise = "".join(f'a.cu(1): error: identifier "name{number}" is undefined\n' for number in range(3000))
+    assert codes(diagnose(noise + TOO_OLD)) == ["toolkit-too-old", "not-verified"]
+
+
+def test_the_log_tells_of_its_machine_and_flags_win():
+    log = (
+        "| NVIDIA-SMI 570.86.15   Driver Version: 570.86.15   CUDA Version: 12.8 |\n"
+        "| GPU  Name         Persistence-M | Bus-Id   Disp.A |\n|   0  NVIDIA GeForce RTX 5090  On | 0:01 |\n"
+        f"PyTorch version: 2.9.1+cu126\n{NO_IMAGE}"
+    )
+    document = diagnose(log)
+    assert document["setting"]["gpus"] == ["12.0"]
+    assert document["setting"]["cuda"] is None, "nvidia-smi's CUDA version is not a toolkit's"
+    assert "torch==2.9.1+cu128" in answer(document)
+    assert diagnose(log, "--gpu", "B200", "--driver", "580")["setting"]["driver"]["version"] == "580"
+
+
+def test_this_machine_counts_only_when_asked(tmp_path):
+    version = "__version__ = '2.9.1+cu128'\ncuda = '12.8'\n"
+    env = {"VIRTUAL_ENV": write(tmp_path, {"lib/python3.12/site-packages/torch/version.py": version})}
+    assert diagnose(NO_IMAGE, env=env)["setting"]["torch"] is None
+    assert diagnose(NO_IMAGE, "--here", env=env)["setting"]["torch"] == "2.9.1+cu128"
+
+
+def test_what_is_no_log_is_refused(tmp_path):
+    (tmp_path / "log.gz").write_bytes(gzip.compress(TOO_OLD.encode()))
+    assert "gzip -dc" in cuarch("doctor", "--log", tmp_path / "log.gz", status=2).stderr
+    assert "No such file" in cuarch("doctor", "--log", tmp_path / "absent", status=2).stderr
+    assert "directory" in cuarch("doctor", "--log", tmp_path, status=2).stderr
+
+
+def test_markdown_names_nobody():
+    log = "ImportError: /home/ada/v/_C.so: undefined symbol: _Z10gemm_sm100v"
+    text = cuarch("doctor", "--log", "-", "--format", "markdown", stdin=log, status=1).stdout
+    assert "~/v/_C.so" in text
+    assert "ada" not in text
+
+
+@pytest.mark.parametrize(
+    ("version", "flag", "statement", "code", "part"),
+    [
+        ("11.8", "-arch=sm_90a", "", "toolkit-too-old", "12.0"),
+        ("12.6", "-gencode=arch=compute_100,code=sm_100", "", "toolkit-too-old", "12.8"),
+        ("13.0", "-arch=sm_70", "", "toolkit-too-new", "12.9"),
+        ("12.8", "-arch=sm_90", "wgmma.fence.sync.aligned;", "needs-arch-suffix", "9.0a"),
+        ("13.0", "-arch=sm_120", "tcgen05.fence::before_thread_sync;", "wrong-arch-for-kernel", "10.0f"),
+        ("12.6", "-arch=sm_90", "tcgen05.fence::before_thread_sync;", "toolkit-too-old", "12.8"),
+        ("12.8", "-arch=sm_75", "cp.async.commit_group;", "wrong-arch-for-kernel", "8.0"),
+    ],
+)
+def test_real_nvcc(version, flag, statement, code, part, tmp_path):
+    write(tmp_path, {"k.cu": f'__global__ void k() {{ asm volatile("{statement}"); }}'})
+    failed = run(nvcc(version), flag, "-cubin", "k.cu", cwd=tmp_path, status=None)
+    document = diagnose(failed.stdout + failed.stderr)
+    assert codes(document) == [code], failed.stderr
+    assert part in answer(document)

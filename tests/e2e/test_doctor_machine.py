@@ -1,0 +1,237 @@
+"""`cuarch doctor` on made-up machines and environments."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from support import CASES, ROOT, codes, cuarch, cuarch_json, nvcc, run, write
+
+SITE = "lib/python3.12/site-packages"
+H100 = ("--gpu", "H100", "--driver", "580.65.06")
+
+
+@pytest.fixture(scope="module")
+def nvml(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("nvml")
+    run("cc", "-shared", "-fPIC", ROOT / "tests/doctor/fake_nvml.c", "-o", folder / "libnvidia-ml.so.1")
+    return {"LD_LIBRARY_PATH": folder}
+
+
+@pytest.fixture
+def venv(tmp_path):
+    (tmp_path / "venv" / SITE).mkdir(parents=True)
+    return tmp_path / "venv"
+
+
+def doctor(venv, *flags, status=0, env=None):
+    """With no tool on PATH, unless `env` puts one there."""
+    return cuarch_json("doctor", "--python", venv, *flags, status=status, env={"PATH": venv} | (env or {}))
+
+
+def install(venv, name, version, files=None, fatbins=None):
+    info = f"{name}-{version}.dist-info"
+    paths = [*(files or {}), *(fatbins or {})]
+    write(
+        venv / SITE,
+        {f"{info}/RECORD": "".join(f"{path},,\n" for path in paths), f"{name}/__init__.py": "crash"},
+    )
+    write(venv / SITE, files or {})
+    for path, fatbin in (fatbins or {}).items():
+        shutil.copy(CASES / f"fatbins/{fatbin}.fatbin", venv / SITE / path)
+
+
+def install_torch(venv, version, cuda, **more):
+    source = f"__version__ = '{version}'\ncuda: Optional[str] = {cuda!r}\n"
+    install(venv, "torch", version.split("+")[0], {"torch/version.py": source}, **more)
+
+
+def link(path, source, *flags):
+    run(
+        "cc", "-shared", "-fPIC", "-xc", "-", "-xnone", "-o", path, "-Wl,--no-as-needed", *flags, stdin=source
+    )
+
+
+def first(document, code):
+    return "{message}\n{hint}".format(**next(f for f in document["findings"] if f["code"] == code))
+
+
+def visible(document):
+    return [gpu["gpu"] for gpu in document["gpus"] if gpu["visible"]]
+
+
+@pytest.mark.skipif(Path("/dev/nvidiactl").exists(), reason="this machine has a GPU")
+def test_no_gpu_is_normal(venv):
+    document = doctor(venv)
+    assert (document["gpus"], document["driver"]) == ([], None)
+    assert codes(document, "note") == ["no-gpu-visible"]
+
+
+def test_nvml(venv, nvml):
+    document = doctor(venv, env=nvml)
+    assert visible(document) == ["9.0", "6.1"]
+    assert document["driver"] == {"version": "535.104.05", "cuda": "12.2", "source": "NVML"}
+
+
+@pytest.mark.parametrize(
+    ("devices", "order", "expected"),
+    [
+        ("1", "PCI_BUS_ID", ["6.1"]),
+        ("1", "", ["9.0", "6.1"]),  # CUDA's own order is not known
+        ("GPU-a", "", ["9.0"]),
+        ("0,7,1", "PCI_BUS_ID", ["9.0"]),
+        ("", "", []),
+        ("-1", "", []),
+    ],
+)
+def test_visible_devices(venv, nvml, devices, order, expected):
+    env = nvml | {"CUDA_VISIBLE_DEVICES": devices, "CUDA_DEVICE_ORDER": order}
+    assert visible(doctor(venv, env=env)) == expected
+
+
+def test_nvidia_smi_stands_in_for_broken_nvml(venv, nvml):
+    write(venv, {"nvidia-smi": "#!/bin/sh\necho 'NVIDIA L4, GPU-1, 550.54.14, 8.9'\n"})
+    (venv / "nvidia-smi").chmod(0o755)
+    document = doctor(venv, env=nvml | {"FAKE_NVML_STATUS": 9})
+    assert document["gpus"] == [{"name": "NVIDIA L4", "gpu": "8.9", "visible": True, "source": "nvidia-smi"}]
+    assert codes(doctor(venv, env=nvml | {"FAKE_NVML_STATUS": 18}, status=1), "error") == ["driver-broken"]
+
+
+def test_forward_compatibility_counts(venv, nvml):
+    install(venv, "lib", "1", fatbins={"lib/a.so": "cu130-sm_90"})
+    env = nvml | {"CUDA_VISIBLE_DEVICES": "GPU-a"}
+    assert codes(doctor(venv, env=env, status=1), "error") == ["driver-too-old"]
+    assert codes(doctor(venv, env=env | {"FAKE_NVML_CUDA": 13000}), "error") == []
+
+
+@pytest.mark.parametrize(
+    ("fatbin", "gpu", "driver", "code", "part"),
+    [
+        ("cu128-sm_80+sm_89", "H100", "580", "no-kernel-image", "sm_80 sm_89"),
+        ("cu132-compute_90a", "H100", "580.65.06", "ptx-too-new", "595.45.04"),
+        ("cu128-sm_90+compute_90-balance", "H100", "535.104.05", "compression-too-new", "550.54.14"),
+        ("cu130-sm_90+compute_90-none", "H100", "12.8", "driver-too-old", "580"),
+    ],
+)
+def test_package_that_cannot_run(venv, fatbin, gpu, driver, code, part):
+    install(venv, "my_ops", "1.0", fatbins={"my_ops/_C.abi3.so": fatbin})
+    document = doctor(venv, "--gpu", gpu, "--driver", driver, status=1)
+    assert codes(document, "error") == [code]
+    assert part in first(document, code)
+    assert "my-ops" in first(document, code)
+
+
+def test_healthy_environment(venv):
+    install_torch(venv, "2.11.0+cu130", "13.0", fatbins={"torch/libtorch_cuda.so": "cu130-sm_90"})
+    install(venv, "torchvision", "0.26.0+cu130")
+    # It ships a build for each CUDA version, and loads the one that fits.
+    install(
+        venv, "both", "1", fatbins={"both/cuda12.so": "cu128-sm_80+sm_89", "both/cuda13.so": "cu130-sm_90"}
+    )
+    document = doctor(venv, *H100, "--cuda", "13.0")
+    assert document["findings"] == []
+    assert document["torch"] == {"version": "2.11.0+cu130", "cuda": "13.0"}
+    assert document["packages"][0]["gpus"]["9.0"]["status"] == "cubin"
+
+
+def test_torch_without_the_gpu_names_the_build_that_has_it(venv):
+    install_torch(venv, "2.9.1+cu126", "12.6")
+    document = doctor(venv, "--gpu", "RTX 5090", "--driver", "570.26", status=1)
+    assert "torch==2.9.1+cu128" in first(document, "no-kernel-image")
+
+
+def test_nvidias_libraries_only_warn(venv):
+    install_torch(venv, "2.11.0+cu130", "13.0")
+    install(venv, "nvidia_cufile", "1.15", fatbins={"nvidia_cufile/a.so": "cu118-sm_90"})
+    assert doctor(venv, *H100, "--cuda", "13.0")["findings"] == []
+    install(venv, "nvidia_nccl_cu12", "2.27", fatbins={"nvidia_nccl_cu12/a.so": "cu128-sm_80+sm_89"})
+    assert codes(doctor(venv, *H100, "--cuda", "13.0"), "warning") == [
+        "no-kernel-image",
+        "cuda-major-mismatch",
+    ]
+
+
+def test_cpu_torch(venv):
+    install_torch(venv, "2.9.1+cpu", None)
+    assert codes(doctor(venv, *H100, "--cuda", "13.0", status=1)) == ["torch-without-cuda"]
+
+
+@pytest.mark.parametrize(
+    ("version", "code"), [("0.22.0+cu128", "torch-mismatch"), ("0.24.1+cu130", "cuda-major-mismatch")]
+)
+def test_torchvision_disagrees(venv, version, code):
+    install_torch(venv, "2.9.1+cu128", "12.8")
+    install(venv, "torchvision", version)
+    assert codes(doctor(venv, *H100, status=1), "error") == [code]
+
+
+def test_extension_for_another_cuda_or_torch(venv, tmp_path):
+    install_torch(venv, "2.11.0+cu130", "13.0")
+    install(venv, "ext", "1")
+    torch, module = venv / SITE / "torch", venv / SITE / "ext/_C.so"
+    link(torch / "libtorch_cpu.so", "")
+    link(torch / "libc10.so", "void _ZN3c103newEv(void) {}", "-Wl,-soname,libc10.so")
+    link(tmp_path / "libcudart.so.12", "", "-Wl,-soname,libcudart.so.12")
+    call = "void {0}(void); void f(void) {{ {0}(); }}".format
+    link(module, call("_ZN3c103newEv"), torch / "libc10.so")
+    assert codes(doctor(venv, *H100), "error") == []
+    link(module, call("_ZN3c103oldEv"), torch / "libc10.so")
+    assert "c10::old()" in first(doctor(venv, *H100, status=1), "torch-mismatch")
+    link(module, "", tmp_path / "libcudart.so.12")
+    assert "libcudart.so.12" in first(doctor(venv, *H100, "--cuda", "13.0", status=1), "cuda-major-mismatch")
+
+
+def test_linked_packages_are_followed(venv, tmp_path):
+    (tmp_path / "ops").mkdir()
+    shutil.copy(CASES / "fatbins/cu128-sm_80+sm_89.fatbin", tmp_path / "ops/_C.so")
+    for name, target in {"a-dangling": "absent", "a-loop": ".", "ops": tmp_path / "ops"}.items():
+        (venv / SITE / name).symlink_to(target)
+    assert codes(doctor(venv, *H100, status=1), "error") == ["no-kernel-image"]
+
+
+def test_editable_install_and_damaged_library(venv, tmp_path):
+    origin = f'{{"dir_info": {{"editable": true}}, "url": "file://{tmp_path}/tree"}}'
+    install(venv, "ops", "1", {"ops-1.dist-info/direct_url.json": origin})
+    (tmp_path / "tree/ops").mkdir(parents=True)
+    shutil.copy(CASES / "fatbins/cu128-sm_80+sm_89.fatbin", tmp_path / "tree/ops/_C.so")
+    (venv / SITE / "ops/cut.so").write_bytes((CASES / "fatbins/cu128-sm_90.fatbin").read_bytes()[:500])
+    document = doctor(venv, *H100, status=1)
+    assert codes(document, "error") == ["no-kernel-image"]
+    assert "cut.so" in first(document, "not-verified")
+
+
+def test_toolkit_against_gpu_torch_and_variables(venv):
+    install_torch(venv, "2.11.0+cu130", "13.0")
+    env = {
+        "CUDA_HOME": nvcc("12.6").parents[1],
+        "PATH": os.environ["PATH"],
+        "TORCH_CUDA_ARCH_LIST": "8.0 9.0",
+    }
+    document = doctor(venv, "--gpu", "B200", "--driver", "580", env=env)
+    assert (document["cuda"], document["toolkits"][0]["source"]) == ("12.6", "CUDA_HOME")
+    assert {"cuda-major-mismatch", "toolkit-too-old", "no-kernel-image"} <= set(codes(document, "warning"))
+    assert codes(doctor(venv, *H100, env={"CUDAARCHS": "nine"}, status=1), "error") == ["bad-arch-list"]
+
+
+def test_which_environment(venv, tmp_path):
+    install_torch(venv, "2.11.0+cu130", "13.0")
+    assert cuarch_json("doctor", *H100, env={"VIRTUAL_ENV": venv})["python"]["source"] == "VIRTUAL_ENV"
+    assert doctor(venv / SITE, *H100)["torch"]["cuda"] == "13.0"
+    assert "not a Python environment" in cuarch("doctor", "--python", tmp_path, status=2).stderr
+
+
+def test_markdown_names_nobody(venv, tmp_path):
+    env = {"HOME": tmp_path, "USER": "ada", "LD_LIBRARY_PATH": "/scratch/ada/lib:/home/grace/lib"}
+    text = cuarch("doctor", "--python", venv, *H100, "--format", "markdown", env=env).stdout
+    assert "~/venv" in text
+    assert "/scratch/USER/lib:~/lib" in text
+    assert str(tmp_path) not in text
+
+
+@pytest.mark.gpu
+def test_real_gpu(venv):
+    if not shutil.which("nvidia-smi"):
+        pytest.skip("no GPU")
+    rows = run("nvidia-smi", "--query-gpu=compute_cap,driver_version", "--format=csv,noheader").stdout
+    document = doctor(venv)
+    assert rows.splitlines() == [f"{gpu['gpu']}, {document['driver']['version']}" for gpu in document["gpus"]]
