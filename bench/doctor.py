@@ -85,9 +85,8 @@ def main() -> None:
             write_log(log, lines, encoding)
             doctor = (cuarch, "doctor", "--log", log)
             ours, grep = medians(runner(*doctor), runner("grep", "-F", "Unsupported gpu architecture", log))
-            print(
-                f"| {name} | {ours:.3f} s | {grep:.3f} s | {ours / grep:.1f} | {peak_megabytes(*doctor):.0f} MB |"
-            )
+            memory = peak_megabytes(*doctor)
+            print(f"| {name} | {ours:.3f} s | {grep:.3f} s | {ours / grep:.1f} | {memory:.0f} MB |")
     for environment in sys.argv[2:]:
         ours, torch = medians(
             runner(cuarch, "doctor", "--python", environment, "--gpu", "H100", "--driver", "580"),

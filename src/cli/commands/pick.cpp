@@ -90,6 +90,15 @@ int run(const Args& args) {
                                         : offers_of_torch(*facts, *torch, host);
   if (host.gpus.empty()) offers.clear();
   Findings findings = review_offers(*facts, offers, host);
+  const TorchFacts known(*facts);
+  const TorchRelease* release =
+      manifest || args.has("--index") || offers.empty() ? nullptr : known.find(offers[0].install.torch);
+  if (release != nullptr && !release->complete) {
+    findings.push_back(
+        {Code::not_verified, Severity::note,
+         fmt::format("PyTorch {} may have builds that are not on record", release->version.str()),
+         "pytorch.org lists them; add them with `--facts`"});
+  }
   for (const std::string& note : hardware.machine.notes)
     findings.push_back({Code::not_verified, Severity::note, note});
   return print_doctor_report(args, *facts, hardware.machine.devices, findings,

@@ -176,7 +176,7 @@ Findings missing_library(const Case& c) {
   }
   const int major = *libraries[0].cuda_major;
   const auto have = c.setting.torch_cuda ? c.setting.torch_cuda : c.setting.cuda;
-  const Findings elsewhere =
+  Findings elsewhere =
       error(Code::library_not_found, fmt::format("`{}` is installed, but not where the loader looks", name),
             "import torch first, or add its folder to LD_LIBRARY_PATH");
   if (have && have->major == major) return elsewhere;

@@ -14,7 +14,8 @@ size_t skip_literal(std::string_view text, size_t at, std::string_view literal) 
   if (at >= text.size() || fold_case(text[at]) != literal.front()) return kNowhere;
   for (const char expected : literal) {
     while (at < text.size() && (is_space(text[at]) || text[at] == '\\')) ++at;
-    if (at == text.size() || fold_case(text[at++]) != expected) return kNowhere;
+    if (at == text.size() || fold_case(text[at]) != expected) return kNowhere;
+    ++at;
   }
   return at;
 }
@@ -89,7 +90,8 @@ bool Phrase::extend_right(std::string_view text, PhraseMatch& match, bool rejoin
     size_t start = match.end;
     size_t end = kNowhere;
     while ((end = skip_literal(text, start, literals_[i])) == kNowhere) {
-      if (++start >= text.size() || start - match.end > kLongestHole) return false;
+      ++start;
+      if (start >= text.size() || start - match.end > kLongestHole) return false;
     }
     match.captures.push_back(slice(text, match.end, start));
     if (!fills(holes_[i], match.captures.back())) return false;

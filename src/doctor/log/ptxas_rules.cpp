@@ -109,10 +109,10 @@ Findings isa_too_new(const Case& c) {
   const std::string message = fmt::format(
       "this PTX is from CUDA {} (ISA {}), and what compiles it knows only {}", writer->version.str(),
       wanted->str(), reader != nullptr ? "CUDA " + reader->version.str() : "ISA " + c.word(1));
-  const Findings by_driver =
+  Findings by_driver =
       error(Code::ptx_too_new, message,
             fmt::format("install {}, or make the PTX with an older toolkit", c.floor_text(writer->driver)));
-  const Findings by_ptxas =
+  Findings by_ptxas =
       error(Code::toolkit_mismatch, message,
             fmt::format("put the ptxas of CUDA {} or newer first on PATH; `which -a ptxas` shows the others",
                         writer->version.str()));

@@ -182,8 +182,10 @@ Findings not_on_index(const Case& c) {
   }
   const TorchFacts torch(c.facts);
   const TorchRelease* release = package == "torch" ? torch.find(version) : nullptr;
-  if (release != nullptr && release->find(*cuda) == nullptr)
+  if (release != nullptr && release->complete && release->find(*cuda) == nullptr &&
+      std::ranges::count(release->unlisted, *cuda) == 0) {
     return torch_build_missing(torch, *release, *cuda);
+  }
   const bool nightly = contains(version, "dev");
   return error(Code::variant_not_on_index, message,
                fmt::format("add `{}--extra-index-url {}`; if that was there, {}", nightly ? "--pre " : "",

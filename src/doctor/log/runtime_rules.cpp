@@ -145,7 +145,7 @@ Findings torch_found_old_driver(const Case& c) {
   if (!c.driver())
     setting.host.driver = Driver::parse(c.facts, CudaVersion{number / 1000, number % 1000 / 10}.str());
   if (setting.torch_cuda) setting.cuda = setting.torch_cuda;
-  const Findings findings = major_too_new({c, c.facts, setting});
+  Findings findings = major_too_new({c, c.facts, setting});
   return findings.empty() ? error(Code::driver_too_old, "this PyTorch needs a newer driver",
                                   "`cuarch pick --torch VERSION` there names a build that fits")
                           : findings;
