@@ -16,7 +16,7 @@ using binary::ImageKind;
 std::u32string signature(const Container& container) {
   std::u32string key;
   const auto add = [&](auto... values) { (key.push_back(static_cast<char32_t>(values)), ...); };
-  add(container.role, container.toolkit.value_or(CudaVersion{}).major);
+  add(container.role);
   for (const Image& image : container.images) {
     add(image.kind, image.arch.sm, image.arch.suffix, image.compression, image.isa_major, image.isa_minor);
   }
@@ -24,16 +24,13 @@ std::u32string signature(const Container& container) {
 }
 
 std::vector<Cohort> cohorts_of(const binary::File& file) {
-  std::optional<int> major;
-  for (const CudaLibrary& library : cuda_libraries(file)) major = std::max(major, library.cuda_major);
+  const std::optional<int> major = cuda_major(file);
   std::vector<Cohort> cohorts;
   std::unordered_map<std::u32string, size_t> index;
   for (const Container& container : file.containers) {
     if (!file.counts(container)) continue;
     const auto [found, is_new] = index.try_emplace(signature(container), cohorts.size());
-    if (is_new)
-      cohorts.push_back({&file, major, container.toolkit ? container.toolkit->major : cuda_major(file),
-                         container.targets()});
+    if (is_new) cohorts.push_back({&file, major, container.targets()});
     cohorts[found->second].members.push_back(&container);
   }
   return cohorts;
@@ -58,8 +55,7 @@ std::vector<Floor> floors_of(const Facts& facts, const Cohort& cohort, const Ima
     }
     if (newest) floors.push_back({cause, cuda, *newest, true, os});
   };
-  std::optional<int> major = cohort.library_major;
-  if (image.kind == ImageKind::cubin) major = std::max(major, cohort.cubin_major);
+  const std::optional<int> major = cohort.major;
   if (major) add(Floor::Cause::cuda_major, {*major, 0}, facts.major_floor(*major));
   if (image.compression == binary::Compression::zstd) {
     add(Floor::Cause::compression, facts.zstd_toolkit().version, facts.zstd_toolkit().driver);

@@ -13,8 +13,8 @@ using Files = std::vector<const binary::File*>;
 // The containers of one file that no GPU or driver can tell apart.
 struct Cohort {
   const binary::File* file = nullptr;
-  std::optional<int> library_major;  // of the CUDA libraries that the file needs
-  std::optional<int> cubin_major;    // the file's, where the containers' own was not read
+  // The file's. It holds for old PTX in it too, since the host code around that is as new as the cubins.
+  std::optional<int> major;
   Targets targets;
   std::vector<const binary::Container*> members;
 

@@ -125,6 +125,11 @@ def test_a_library_picks_among_its_data_containers_itself(audit):
     assert codes(audit(library, "--gpu", "10.0", status=1)) == ["no-kernel-image"]
 
 
+def test_old_ptx_in_a_new_library_needs_the_new_major_version(audit):
+    library = elf(sections={".rodata": fatbin("cu130-sm_90") + ptx_container(75, "7.0")})
+    assert codes(audit(library, "--gpu", "9.0", "--driver", "570", status=1)) == ["driver-too-old"]
+
+
 def test_link_inputs_count_in_an_object_and_not_in_a_library(audit):
     inputs = {"__nv_relfatbin": fatbin("cu130-sm_90-rdc")}
     report = audit(elf(SM80_89, sections=inputs), "--gpu", "9.0", status=1)
