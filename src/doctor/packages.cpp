@@ -152,8 +152,7 @@ class Auditor {
 
   std::string remedy(const Distribution& own, Gpu gpu) const {
     const bool is_torchs = &own == torch_ || own.name == "libtorch";
-    const std::string advice =
-        is_torchs && torch_ != nullptr ? torch_advice(facts_, host_, torch_->version) : "";
+    std::string advice = is_torchs && torch_ != nullptr ? torch_advice(facts_, host_, torch_->version) : "";
     if (!advice.empty()) return advice;
     return fmt::format(
         "install another build of it, or build it with `TORCH_CUDA_ARCH_LIST={}` and a toolkit that the "

@@ -179,7 +179,7 @@ Gpus Machine::gpus() const {
 
 std::optional<Driver> Machine::driver(const Facts& facts) const {
   constexpr int kLowestBranch = 200;
-  const auto by_cuda = driver_cuda ? std::optional(Driver::parse(facts, driver_cuda->str())) : std::nullopt;
+  auto by_cuda = driver_cuda ? std::optional(Driver::parse(facts, driver_cuda->str())) : std::nullopt;
   if (!driver_version || (*driver_version)[0] < kLowestBranch) return by_cuda;
   // A toolkit's own driver may be a little newer than the first of its branch, so only branches count.
   const Toolkit* claimed = driver_cuda ? facts.find_toolkit(*driver_cuda) : nullptr;

@@ -36,7 +36,7 @@ TEST(LogScanner, SeesThroughABreakAtAnyPlace) {
 // Enough messages, at uneven distances, that some straddle the blocks in which the log is read.
 TEST(LogScanner, CountsEveryMessageAmongRandomBytes) {
   constexpr uint64_t kCount = 30'000;
-  std::mt19937 random(8);
+  std::mt19937 random(8);  // NOLINT(bugprone-random-generator-seed): a test must repeat
   std::string text = "start\n";
   for (uint64_t i = 0; i < kCount; ++i) {
     for (size_t length = random() % 40; length > 0; --length) text += static_cast<char>(32 + random() % 224);
