@@ -81,7 +81,7 @@ def manifests():
                 yield pytest.param(block.text, id=f"{page.name}:{block.line}")
 
 
-@pytest.mark.parametrize("text", manifests())
+@pytest.mark.parametrize("text", list(manifests()))
 def test_every_manifest_here_fits(text):
     document = tomllib.loads(text)
     VALIDATOR.validate(document.get("tool", {}).get("cuarch", document))
