@@ -148,7 +148,10 @@ void check_ptx(const Plan& plan, Allowances& allowances, Findings& findings) {
     }
     if (!names.empty()) reached[names].push_back(gpu);
   }
-  const std::optional<Version>& driver = plan.toolkit->driver.on_linux;
+  // A toolkit may emit the PTX version of the one before it, as 12.6 does.
+  const Toolkit* reader =
+      plan.toolkit->ptx_isa ? plan.facts().toolkit_of_ptx(*plan.toolkit->ptx_isa) : plan.toolkit;
+  const std::optional<Version>& driver = reader->driver.on_linux;
   const std::optional<Version> floor = plan.facts().major_floor(plan.toolkit->version.major).on_linux;
   const std::string takes = driver ? fmt::format("driver {} or newer", driver->str())
                                    : "a driver for CUDA " + plan.toolkit->version.str();
