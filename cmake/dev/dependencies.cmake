@@ -20,6 +20,11 @@ cuarch_require(fmt libfmt-dev fmt)
 cuarch_require(nlohmann_json nlohmann-json3-dev nlohmann_json)
 cuarch_require(tomlplusplus libtomlplusplus-dev tomlplusplus)
 
+# From fmt 12 on, <fmt/core.h> has fmt::format only on request.
+if(fmt_VERSION VERSION_GREATER_EQUAL 12)
+  add_compile_definitions(FMT_DEPRECATED_HEAVY_CORE)
+endif()
+
 # One source file uses toml++, so it is taken as headers even where a shared library is offered.
 add_library(cuarch_toml INTERFACE)
 target_include_directories(cuarch_toml SYSTEM INTERFACE

@@ -20,7 +20,9 @@ Workspace& workspace() {
   return mine;
 }
 
-[[noreturn]] void throw_corrupt() { throw Damage("its compressed data is corrupt, or its size is wrong"); }
+[[noreturn]] void throw_corrupt_image() {
+  throw Damage("its compressed data is corrupt, or its size is wrong");
+}
 
 }  // namespace
 
@@ -30,7 +32,7 @@ Unpacker::Unpacker(const Image& image, Bytes payload)
   if (compression_ == Compression::none) return;
   if (compression_ == Compression::zstd) {
     const auto stated = ZSTD_getFrameContentSize(payload.data(), payload.size());
-    if (stated != size_ && stated != ZSTD_CONTENTSIZE_UNKNOWN) throw_corrupt();
+    if (stated != size_ && stated != ZSTD_CONTENTSIZE_UNKNOWN) throw_corrupt_image();
   }
   Workspace& space = workspace();
   if (space.capacity < size_) {
@@ -61,7 +63,7 @@ void Unpacker::continue_lz4(size_t count) {
   const int wanted = static_cast<int>(count);
   const int got = count == size_ ? LZ4_decompress_safe(in, out, in_size, wanted)
                                  : LZ4_decompress_safe_partial(in, out, in_size, wanted, wanted);
-  if (got != wanted) throw_corrupt();
+  if (got != wanted) throw_corrupt_image();
   done_ = count;
 }
 
@@ -71,7 +73,7 @@ void Unpacker::continue_zstd(size_t count) {
   ZSTD_inBuffer in{payload_.data(), payload_.size(), consumed_};
   ZSTD_outBuffer out{space.buffer.get(), count, done_};
   const size_t status = ZSTD_decompressStream(space.zstd.get(), &out, &in);
-  if (ZSTD_isError(status) != 0 || out.pos != count) throw_corrupt();
+  if (ZSTD_isError(status) != 0 || out.pos != count) throw_corrupt_image();
   consumed_ = in.pos;
   done_ = count;
 }

@@ -23,8 +23,8 @@ constexpr size_t kLocalBytes = 30;
 constexpr size_t kCentralBytes = 46;
 constexpr size_t kEndBytes = 22;
 constexpr size_t kLocatorBytes = 20;
-enum Method : uint16_t { kStored = 0, kDeflate = 8, kBzip2 = 12, kZstd = 93, kXz = 95 };
-enum Flag : uint16_t { kEncrypted = 1, kSizesFollow = 8 };
+enum Method : uint16_t { kStored = 0, kDeflate = 8, kBzip2 = 12, kZstdMethod = 93, kXz = 95 };
+enum EntryFlag : uint16_t { kEncrypted = 1, kSizesFollow = 8 };
 // Each worker holds parts of a large library, so their number bounds the memory.
 constexpr unsigned kMaxWorkers = 4;
 
@@ -114,7 +114,7 @@ Bytes packed_data(Bytes zip, const Entry& entry) {
 
 std::string obstacle_of(const Entry& entry) {
   if ((entry.flags & kEncrypted) != 0) return "it is encrypted";
-  for (const Method known : {kStored, kDeflate, kBzip2, kZstd, kXz}) {
+  for (const Method known : {kStored, kDeflate, kBzip2, kZstdMethod, kXz}) {
     if (entry.method == known) return "";
   }
   return fmt::format("it uses ZIP compression method {}", entry.method);
@@ -124,7 +124,7 @@ Source unpacked(const Entry& entry, Reader& packed, bool threaded) {
   switch (entry.method) {
     case kStored: return [&packed] { return packed.take(); };
     case kDeflate: return decoded(inflate_decoder(packed), threaded);
-    case kZstd: return decoded(zstd_decoder(packed), threaded);
+    case kZstdMethod: return decoded(zstd_decoder(packed), threaded);
     default: return bzip2_or_xz_source(packed);
   }
 }

@@ -75,7 +75,7 @@ Document document(const Reading& reading) {
   return result;
 }
 
-int run(const Args& args) {
+int run_archs(const Args& args) {
   const Reading reading = read(args);
   Report report{.findings = reading.findings, .json = [&] {
                   Json json = {{"cuda", reading.cuda ? Json(reading.cuda->str()) : Json()},
@@ -107,7 +107,7 @@ Command archs_command() {
            {"--to", "SPELLING", "Print only the list", Arity::value, false, {"torch", "cmake", "gencode"}},
            toggle("--strict", "Fail if the toolkit can't build a GPU of the list"),
            facts_flag()},
-      .run = run};
+      .run = run_archs};
 }
 
 }  // namespace cuarch::cli

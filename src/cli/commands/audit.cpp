@@ -90,7 +90,7 @@ Findings findings_of(const Args& args, const Facts& facts, const Packages& packa
   return findings;
 }
 
-int run(const Args& args) {
+int run_audit(const Args& args) {
   const std::optional<Manifest> manifest = optional_manifest(args);
   const Variant* variant = manifest ? variant_of(args, *manifest) : nullptr;
   const auto facts = manifest ? manifest->facts : facts_of(args);
@@ -137,7 +137,7 @@ Command audit_command() {
        top_flag(),
        facts_flag()},
       {"markdown", "html", "github"},
-      run};
+      run_audit};
 }
 
 }  // namespace cuarch::cli

@@ -8,6 +8,7 @@
 #include "cli/check_report.h"
 #include "cli/inputs.h"
 #include "cli/report.h"
+#include "doctor/log/diagnosis.h"
 #include "plan/lock.h"
 #include "release/checks.h"
 #include "util/parallel.h"
@@ -29,6 +30,16 @@ CompileOptions compile_options(const Args& args) {
           .progress = show_progress};
 }
 
+// What the doctor makes of nvcc's output.
+std::string remedy(const Plan& plan, const CompileFailure& failure) {
+  const TempDir folder;
+  write_file(folder.path() / "log", failure.output);
+  const Findings causes =
+      diagnose_log(plan.facts(), folder.path() / "log", {.cuda = plan.toolkit->version}).findings();
+  if (has_error(causes)) return causes.front().hint;
+  return "`--format json` has the command and all of its output; include folders go in `--flags`";
+}
+
 Finding explain_failure(const Plan& plan, const CompileFailure& failure) {
   const Strings lines = split(failure.output, "\n");
   const auto first = std::ranges::find_if(
@@ -38,7 +49,7 @@ Finding explain_failure(const Plan& plan, const CompileFailure& failure) {
           fmt::format("`{}`: nvcc {} fails on {} ({}): {}", plan.label(), plan.toolkit->version.str(),
                       failure.what, join(strs(failure.targets), " "),
                       trim(first != lines.end() ? *first : lines.front())),
-          "`--format json` has the command and all of its output; include folders go in `--flags`",
+          remedy(plan, failure),
           failure.where,
           {plan.variant->name, plan.platform}};
 }
@@ -81,7 +92,7 @@ CheckResult check(const Args& args, const Manifest& manifest) {
   return result;
 }
 
-int run(const Args& args) {
+int run_check(const Args& args) {
   for (const char* flag : {"--nvcc", "--install", "--flags", "--jobs"}) {
     if (args.has(flag) && !args.has("--compile"))
       throw InputError(fmt::format("`{}` is only for `--compile`", flag), "add `--compile`");
@@ -120,7 +131,7 @@ Command check_command() {
                  Arity::repeated},
                 {"--jobs,-j", "N", "Compilations at once (default: one for each core)"}},
       .formats = {"markdown", "html", "github"},
-      .run = run};
+      .run = run_check};
 }
 
 }  // namespace cuarch::cli

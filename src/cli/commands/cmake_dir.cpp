@@ -7,7 +7,7 @@
 namespace cuarch::cli {
 namespace {
 
-int run(const Args& args) {
+int run_cmake_dir(const Args& args) {
   // The program itself, not the link to it that `uv tool` or pipx put on PATH.
   const fs::path folder = fs::canonical("/proc/self/exe").parent_path().parent_path() / "share/cmake/cuarch";
   if (!fs::is_directory(folder)) {
@@ -27,7 +27,7 @@ Command cmake_dir_command() {
           {"cmake -B build -Dcuarch_DIR=\"$(cuarch cmake-dir)\""},
           {},
           {},
-          run};
+          run_cmake_dir};
 }
 
 }  // namespace cuarch::cli

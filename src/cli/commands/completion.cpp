@@ -8,7 +8,7 @@
 namespace cuarch::cli {
 namespace {
 
-int run(const Args& args) {
+int run_completion(const Args& args) {
   const std::string shell = *args.value("SHELL");
   const auto write = shell == "bash" ? bash_completion : shell == "zsh" ? zsh_completion : fish_completion;
   const std::string script = write(all_commands());
@@ -25,7 +25,7 @@ Command completion_command() {
            "cuarch completion fish > ~/.config/fish/completions/cuarch.fish"},
           {{"SHELL", "SHELL", "The shell", Arity::value, true, {"bash", "zsh", "fish"}}},
           {},
-          run};
+          run_completion};
 }
 
 }  // namespace cuarch::cli

@@ -8,7 +8,7 @@
 namespace cuarch::cli {
 namespace {
 
-int run(const Args& args) {
+int run_diff(const Args& args) {
   const auto facts = facts_of(args);
   const audit::Question question = question_of(args, *facts);
   const size_t top = top_of(args, 15);
@@ -36,7 +36,7 @@ Command diff_command() {
        top_flag(),
        facts_flag()},
       {"markdown", "html", "github"},
-      run};
+      run_diff};
 }
 
 }  // namespace cuarch::cli

@@ -22,7 +22,7 @@ LogSetting setting_of(const Facts& facts, const Args& args, const StandIns& give
   return setting;
 }
 
-int run(const Args& args) {
+int run_doctor(const Args& args) {
   const auto facts = facts_of(args);
   const StandIns given = stand_ins_of(*facts, args);
   if (const auto log = args.value("--log")) {
@@ -52,7 +52,7 @@ Command doctor_command() {
             "A Python environment, its interpreter or its site-packages (default: the active one)"},
            facts_flag()},
           {"markdown"},
-          run};
+          run_doctor};
 }
 
 }  // namespace cuarch::cli

@@ -41,7 +41,7 @@ Document init_document(const Draft& draft) {
   return document;
 }
 
-int run(const Args& args) {
+int run_init(const Args& args) {
   const InitOptions options{.manifest = args.value("--output").value_or("cuarch.toml"),
                             .input = args.value("PATH"),
                             .tree_only = args.has("--tree"),
@@ -77,7 +77,7 @@ Command init_command() {
            {"--cuda", "X.Y", "The toolkit (default: that of the build's nvcc, or this machine's)"},
            facts_flag()},
           {},
-          run};
+          run_init};
 }
 
 }  // namespace cuarch::cli

@@ -11,7 +11,7 @@
 namespace cuarch::cli {
 namespace {
 
-int run(const Args& args) {
+int run_lock(const Args& args) {
   const Manifest manifest = manifest_of(args);
   const fs::path path = lock_path(manifest);
   const std::vector<Plan> plans = plan_variants(manifest);
@@ -55,7 +55,7 @@ Command lock_command() {
           .summary = "Record the plan of every variant in cuarch.lock, beside the manifest",
           .examples = {"cuarch lock", "cuarch lock --allow-loss"},
           .flags = {manifest_flag(), toggle("--allow-loss", "Record it even if a GPU loses coverage")},
-          .run = run};
+          .run = run_lock};
 }
 
 }  // namespace cuarch::cli

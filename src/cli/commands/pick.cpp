@@ -62,7 +62,7 @@ Document document_of(const Facts& facts, const Offers& offers, const Host& host)
   return document;
 }
 
-int run(const Args& args) {
+int run_pick(const Args& args) {
   if (args.has("--index") && args.has("--manifest"))
     throw InputError("`--index` and `--manifest` are two lists to choose from", "give one of them");
   const auto torch = args.value("--torch");
@@ -123,7 +123,7 @@ Command pick_command() {
            {"--platform", "P", "x86_64 or aarch64 (default: this machine's)"},
            facts_flag()},
           {"markdown"},
-          run};
+          run_pick};
 }
 
 }  // namespace cuarch::cli

@@ -36,7 +36,7 @@ Selection select(const Args& args, const Plan& plan) {
   return selection;
 }
 
-int run(const Args& args) {
+int run_plan(const Args& args) {
   const Planned planned(args);
   const Plan& plan = planned.plan;
   const Selection selection = select(args, plan);
@@ -81,7 +81,7 @@ Command plan_command() {
                 {"--add-source", "GROUP=FILE", "A generated or fetched file of a group", Arity::repeated},
                 {"--cmake-var", "K=V", "A CMake variable; the CMake package passes these", Arity::repeated}},
       .formats = {"markdown", "html", "flags", "header", "cmake"},
-      .run = run};
+      .run = run_plan};
 }
 
 }  // namespace cuarch::cli

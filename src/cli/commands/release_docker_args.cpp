@@ -9,7 +9,7 @@
 namespace cuarch::cli {
 namespace {
 
-int run(const Args& args) {
+int run_release_docker_args(const Args& args) {
   const Release release(args);
   MatrixCells cells = cells_of(args, release.matrix);
   // As in `cuarch plan`, the platform is x86_64 unless one is named. The answer doesn't depend on this
@@ -46,7 +46,7 @@ Command release_docker_args_command() {
                        "cuarch release docker-args --variant cu129 --platform aarch64 --format env"},
           .flags = with_cell_flags({toggle("--nightly", "Use PyTorch's nightly index")}),
           .formats = {"env"},
-          .run = run};
+          .run = run_release_docker_args};
 }
 
 }  // namespace cuarch::cli

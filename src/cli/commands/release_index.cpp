@@ -70,7 +70,7 @@ Document document_of(const IndexUpdate& update, const fs::path& folder) {
   return document;
 }
 
-int run(const Args& args) {
+int run_release_index(const Args& args) {
   const Release release(args);
   const IndexOptions options = options_of(args, release.matrix.settings());
   const auto variant = args.value("--variant");
@@ -107,7 +107,7 @@ Command release_index_command() {
                     {"--url", "URL", "Where the index is served (default: `index-url` of [release])"},
                     toggle("--replace", "Replace a different wheel of the same name"),
                     manifest_flag()},
-          .run = run};
+          .run = run_release_index};
 }
 
 }  // namespace cuarch::cli

@@ -38,7 +38,7 @@ Document document(const Matrix& matrix, const MatrixCells& cells) {
   return result;
 }
 
-int run(const Args& args) {
+int run_release_matrix(const Args& args) {
   const Release release(args);
   const Matrix& matrix = release.matrix;
   MatrixCells cells = matrix.select(selector_of(args, matrix));
@@ -82,7 +82,7 @@ Command release_matrix_command() {
           .flags = with_cell_flags(
               {{"--since", "GIT-REF", "Only the default variant and those affected since then"}}),
           .formats = {"markdown", "github", "variants"},
-          .run = run};
+          .run = run_release_matrix};
 }
 
 }  // namespace cuarch::cli

@@ -29,7 +29,7 @@ void write_pipeline(const fs::path& path, const std::string& text) {
   write_file(path, text);
 }
 
-int run(const Args& args) {
+int run_release_pipeline(const Args& args) {
   const Release release(args);
   const Matrix& matrix = release.matrix;
   const Ci ci = args.value("--ci") == "github" ? Ci::github : Ci::buildkite;
@@ -79,7 +79,7 @@ Command release_pipeline_command() {
                  Arity::optional},
                 {"--since", "GIT-REF", "Buildkite: print only the build steps of a pull request from there"},
                 manifest_flag()},
-      .run = run};
+      .run = run_release_pipeline};
 }
 
 }  // namespace cuarch::cli

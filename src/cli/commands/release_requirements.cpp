@@ -10,7 +10,7 @@
 namespace cuarch::cli {
 namespace {
 
-int run(const Args& args) {
+int run_release_requirements(const Args& args) {
   const auto path = args.value("FILE");
   const auto installer = args.value("--args");
   if (!path && !installer) {
@@ -56,7 +56,7 @@ Command release_requirements_command() {
                                      Arity::value,
                                      false,
                                      {"pip", "uv"}}}),
-          .run = run};
+          .run = run_release_requirements};
 }
 
 }  // namespace cuarch::cli

@@ -22,7 +22,7 @@ void write_all(const std::vector<SyncedFile>& files) {
   }
 }
 
-int run(const Args& args) {
+int run_release_sync(const Args& args) {
   const Release release(args);
   const std::vector<SyncedFile> files = plan_sync(release.matrix);
   const bool check = args.has("--check");
@@ -69,7 +69,7 @@ Command release_sync_command() {
           .summary = "Rewrite the places that repeat the default variant: a Dockerfile, docs, code",
           .examples = {"cuarch release sync", "cuarch release sync --check"},
           .flags = {manifest_flag(), toggle("--check", "Change nothing, and fail if a place differs")},
-          .run = run};
+          .run = run_release_sync};
 }
 
 }  // namespace cuarch::cli

@@ -51,7 +51,7 @@ Document document_of(const Matrix& matrix, const Verification& result) {
   return document;
 }
 
-int run(const Args& args) {
+int run_release_verify(const Args& args) {
   const auto named = args.value("--version");
   const auto version = named ? std::optional(parse_package_version(*named)) : std::nullopt;
   const Release release(args);
@@ -80,7 +80,7 @@ Command release_verify_command() {
                 toggle("--nightly", "No wheel is bound for PyPI"),
                 manifest_flag()},
       .formats = {"markdown", "pypi"},
-      .run = run};
+      .run = run_release_verify};
 }
 
 }  // namespace cuarch::cli

@@ -6,7 +6,7 @@
 namespace cuarch::cli {
 namespace {
 
-int run(const Args& args) {
+int run_release_version(const Args& args) {
   const PackageVersion given = parse_package_version(*args.value("VERSION"));
   const Release release(args);
   const Matrix& matrix = release.matrix;
@@ -32,7 +32,7 @@ Command release_version_command() {
           .examples = {"cuarch release version 0.9.0 --variant cu118",
                        "cuarch release version 0.9.1.dev3+gabc --variant cu129 --torch 2.8.0"},
           .flags = with_cell_flags({{"VERSION", "", "The project's version", Arity::value, true}}),
-          .run = run};
+          .run = run_release_version};
 }
 
 }  // namespace cuarch::cli

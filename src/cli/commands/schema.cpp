@@ -7,7 +7,7 @@
 namespace cuarch::cli {
 namespace {
 
-int run(const Args& args) {
+int run_schema(const Args& args) {
   const std::string text(embedded("cuarch.schema.json"));
   return print_report(args, {.json = [&] { return Json{{"json_schema", parse_json({"the schema", text})}}; },
                              .text = [&] { return std::string(text); }});
@@ -21,7 +21,7 @@ Command schema_command() {
           {"cuarch schema > cuarch.schema.json"},
           {},
           {},
-          run};
+          run_schema};
 }
 
 }  // namespace cuarch::cli

@@ -9,7 +9,7 @@
 namespace cuarch::cli {
 namespace {
 
-int run(const Args& args) {
+int run_size(const Args& args) {
   const auto facts = facts_of(args);
   const audit::Question question = question_of(args, *facts);
   const size_t top = top_of(args, args.format() == "json" ? SIZE_MAX : args.format() == "html" ? 25 : 10);
@@ -43,7 +43,7 @@ Command size_command() {
            top_flag(),
            facts_flag()},
           {"markdown", "html"},
-          run};
+          run_size};
 }
 
 }  // namespace cuarch::cli

@@ -8,19 +8,18 @@
 namespace cuarch {
 namespace {
 
-constexpr size_t kNowhere = std::string_view::npos;
 constexpr size_t kLongestPrefix = 100;
 constexpr std::array<std::string_view, 7> kFrames = {"│", "┃", "×", "╰─▶", "╰─>", "├─▶", "|"};
 
 std::string_view first_word(std::string_view line) { return line.substr(0, line.find_first_of(" \t")); }
 bool only(std::string_view word, std::string_view allowed) {
-  return !word.empty() && word.find_first_not_of(allowed) == kNowhere;
+  return !word.empty() && word.find_first_not_of(allowed) == std::string_view::npos;
 }
 
 // 2025-05-22T20:46:03.1Z, 05-22, 20:46:03,120, or srun's `3:`.
 bool is_time(std::string_view word) {
   return only(word, "0123456789-/:.,+TZ") && is_digit(word.front()) &&
-         word.find_first_of("-/:") != kNowhere && (word.size() >= 5 || word.back() == ':');
+         word.find_first_of("-/:") != std::string_view::npos && (word.size() >= 5 || word.back() == ':');
 }
 
 // The length of the prefix that the line starts with, or 0.
@@ -31,10 +30,10 @@ size_t prefix_length(std::string_view line) {
   for (const std::string_view frame : kFrames) {
     if (line.starts_with(frame)) return frame.size();
   }
-  if (const size_t close = head.find(']'); line.starts_with('[') && close != kNowhere) {
+  if (const size_t close = head.find(']'); line.starts_with('[') && close != std::string_view::npos) {
     return close + (line.substr(close + 1).starts_with(':') ? 2 : 1);
   }
-  if (const size_t close = head.find(')'); line.starts_with('(') && close != kNowhere) {
+  if (const size_t close = head.find(')'); line.starts_with('(') && close != std::string_view::npos) {
     return contains(head.substr(0, close), "pid=") ? close + 1 : 0;
   }
   if (word.starts_with('#') && only(word.substr(1), "0123456789")) {
@@ -45,11 +44,12 @@ size_t prefix_length(std::string_view line) {
   if (is_level && (is_time(first_word(rest)) || rest.starts_with('['))) return word.size();
   if (first_word(rest) == "|") return word.size();  // a Compose service
   // `gh run view --log` has the job and the step before the time, and journald ends in `unit[pid]:`.
-  if (const size_t tab = head.rfind('\t'); tab != kNowhere && is_time(first_word(line.substr(tab + 1)))) {
+  if (const size_t tab = head.rfind('\t');
+      tab != std::string_view::npos && is_time(first_word(line.substr(tab + 1)))) {
     return tab + 1;
   }
   const size_t pid = head.find("]: ");
-  return pid != kNowhere && pid > 0 && is_digit(head[pid - 1]) ? pid + 2 : 0;
+  return pid != std::string_view::npos && pid > 0 && is_digit(head[pid - 1]) ? pid + 2 : 0;
 }
 
 // The length of the escape sequence that the text starts with.
@@ -70,7 +70,7 @@ size_t escape_length(std::string_view text) {
 
 std::string without_escapes(std::string_view line) {
   std::string result;
-  for (size_t escape = 0; (escape = line.find('\x1b')) != kNowhere;) {
+  for (size_t escape = 0; (escape = line.find('\x1b')) != std::string_view::npos;) {
     result += line.substr(0, escape);
     line.remove_prefix(escape + escape_length(line.substr(escape)));
   }

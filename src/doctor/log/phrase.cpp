@@ -5,16 +5,15 @@
 namespace cuarch {
 namespace {
 
-constexpr size_t kNowhere = std::string_view::npos;
 constexpr size_t kLongestHole = 240;
 constexpr size_t kLongestKey = 32;  // no line is so narrow as to break this twice
 
 // Where the literal ends, if it starts at `at`. Python's repr() puts backslashes before quotes.
 size_t skip_literal(std::string_view text, size_t at, std::string_view literal) {
-  if (at >= text.size() || fold_case(text[at]) != literal.front()) return kNowhere;
+  if (at >= text.size() || fold_case(text[at]) != literal.front()) return std::string_view::npos;
   for (const char expected : literal) {
     while (at < text.size() && (is_space(text[at]) || text[at] == '\\')) ++at;
-    if (at == text.size() || fold_case(text[at]) != expected) return kNowhere;
+    if (at == text.size() || fold_case(text[at]) != expected) return std::string_view::npos;
     ++at;
   }
   return at;
@@ -68,7 +67,7 @@ bool Phrase::extend_left(std::string_view text, PhraseMatch& match, bool rejoin)
   const auto prepend = [&](std::string_view part) { match.captures.insert(match.captures.begin(), part); };
   for (size_t i = key_literal_; i > 0; --i) {
     size_t start = match.begin;
-    size_t end = kNowhere;
+    size_t end = std::string_view::npos;
     while (end > match.begin) {
       if (start == 0 || match.begin - start > kLongestHole) return false;
       end = skip_literal(text, --start, literals_[i - 1]);
@@ -88,8 +87,8 @@ bool Phrase::extend_left(std::string_view text, PhraseMatch& match, bool rejoin)
 bool Phrase::extend_right(std::string_view text, PhraseMatch& match, bool rejoin) const {
   for (size_t i = key_literal_ + 1; i < literals_.size(); ++i) {
     size_t start = match.end;
-    size_t end = kNowhere;
-    while ((end = skip_literal(text, start, literals_[i])) == kNowhere) {
+    size_t end = std::string_view::npos;
+    while ((end = skip_literal(text, start, literals_[i])) == std::string_view::npos) {
       ++start;
       if (start >= text.size() || start - match.end > kLongestHole) return false;
     }
@@ -110,7 +109,7 @@ bool Phrase::extend_right(std::string_view text, PhraseMatch& match, bool rejoin
 std::optional<PhraseMatch> Phrase::find(std::string_view text, size_t from, size_t to, bool rejoin) const {
   for (size_t at = from; at < to; ++at) {
     const size_t end = skip_literal(text, at, literals_[key_literal_]);
-    if (end == kNowhere) continue;
+    if (end == std::string_view::npos) continue;
     PhraseMatch match{at, end, at};
     match.captures.reserve(holes_.size());
     if (extend_left(text, match, rejoin) && extend_right(text, match, rejoin)) return match;

@@ -10,7 +10,6 @@
 namespace cuarch {
 namespace {
 
-constexpr size_t kNowhere = std::string_view::npos;
 // How much of the log around a key is looked at.
 constexpr size_t kBehind = 800;
 constexpr size_t kAhead = 2400;
@@ -107,7 +106,8 @@ class Scanner {
 
   uint64_t line_at(size_t at) {
     const std::string_view span = std::string_view(buffer_).substr(0, std::max(at, counted_));
-    for (size_t next = std::min(at, counted_); (next = span.find(newline_, next)) != kNowhere; ++next) {
+    for (size_t next = std::min(at, counted_); (next = span.find(newline_, next)) != std::string_view::npos;
+         ++next) {
       line_ = at > counted_ ? line_ + 1 : line_ - 1;
     }
     counted_ = at;
@@ -146,7 +146,8 @@ class Scanner {
   void remember(State& state, std::string_view line, const PhraseMatch& match) {
     const auto known = state.seen.find(identity_);
     if (known == state.seen.end() || state.repeats.size() == kRepeatsKept) return;
-    const size_t first_capture = match.captures.empty() ? kNowhere : match.captures[0].data() - line.data();
+    const size_t first_capture =
+        match.captures.empty() ? std::string_view::npos : match.captures[0].data() - line.data();
     const size_t begin = std::min(match.begin, first_capture);
     const size_t in_buffer = line.data() - buffer_.data() + begin;
     if (in_buffer == 0) return;
