@@ -8,12 +8,6 @@ endif()
 install(FILES "${PROJECT_BINARY_DIR}/share/cmake/cuarch/cuarchConfigVersion.cmake"
         DESTINATION "${SKBUILD_PLATLIB_DIR}/cuarch/cmake")
 
-# An install compiles everything once, and most sources begin with these.
-target_compile_definitions(cuarch_core PUBLIC FMT_DEPRECATED_HEAVY_CORE) # for fmt::format in fmt 12.2
-set(headers <algorithm> <chrono> <filesystem> <functional> <map> <optional> <set> <span> <vector> <fmt/format.h>)
-target_precompile_headers(cuarch_core PRIVATE ${headers})
-target_precompile_headers(cuarch_cli PRIVATE ${headers} <nlohmann/json.hpp>)
-
 # scripts/wheel sets these two, for a wheel that runs on other machines.
 set(CUARCH_LICENSES "" CACHE PATH "A folder with the licences of the libraries that are linked in")
 if(CUARCH_STATIC_LIBS)

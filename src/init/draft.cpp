@@ -40,7 +40,7 @@ std::optional<std::string> own_prefix(const std::string& source, const Strings& 
   const size_t name = source.size() - fs::path(source).filename().string().size();
   for (size_t end = name; end < source.size(); ++end) {
     if (end > name && source[end - 1] != '-' && source[end - 1] != '_') continue;
-    const std::string prefix = source.substr(0, end);
+    std::string prefix = source.substr(0, end);
     const auto first = std::ranges::lower_bound(siblings, prefix);
     const auto last = std::partition_point(first, siblings.end(),
                                            [&](const auto& path) { return path.starts_with(prefix); });

@@ -75,6 +75,7 @@ std::vector<Task> probe_tasks(const Plan& plan, size_t index) {
     if (group.built()) by_flags[group.nvcc_flags()].push_back(&group);
   }
   std::vector<Task> tasks;
+  tasks.reserve(by_flags.size());
   for (const auto& [flags, groups] : by_flags) tasks.push_back({index, "", merge_groups(groups), flags});
   return tasks;
 }

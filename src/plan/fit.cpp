@@ -109,10 +109,12 @@ class Fitter {
 
   std::string left_out_hint(const Gpus& gpus, const Absence& absence) const {
     Strings parts;
+    std::map<Target, Gpus> loaders;
     for (const Gpu gpu : gpus) {
-      if (const auto loads = pick(facts_, fit_.targets, gpu)) {
-        parts.push_back(fmt::format("{} can still load `{}`", gpu.str(), loads->str()));
-      }
+      if (const auto loads = pick(facts_, fit_.targets, gpu)) loaders[*loads].push_back(gpu);
+    }
+    for (const auto& [target, them] : loaders) {
+      parts.push_back(fmt::format("{} can still load `{}`", join_and(strs(them)), target.str()));
     }
     if (absence.reason == Reason::toolkit_too_new && ptx_moved_up_to_) {
       parts.push_back(fmt::format("the `+PTX` moved up to {}", ptx_moved_up_to_->str()));

@@ -10,7 +10,7 @@
 
 namespace cuarch {
 
-const std::string& read_name(const std::string& name, std::string_view kind, const Location& where) {
+std::string read_name(const std::string& name, std::string_view kind, const Location& where) {
   const auto is_safe = [](char c) { return is_alnum(c) || c == '_' || c == '-' || c == '.'; };
   if (name.empty() || name.starts_with('-') || name.starts_with('.') || !std::ranges::all_of(name, is_safe)) {
     throw InputError(fmt::format("`{}` can't be the name of {}", name, kind),

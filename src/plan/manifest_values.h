@@ -6,7 +6,7 @@
 namespace cuarch {
 
 // A table's key, or a string, that is safe as a name in CMake, C++, a path and a wheel's tag.
-const std::string& read_name(const std::string& name, std::string_view kind, const Location& where);
+std::string read_name(const std::string& name, std::string_view kind, const Location& where);
 // A string or an array, as an arch list.
 Placed<ArchList> read_archs(const Facts& facts, const Toml& value);
 // The GPUs that `table[key]` names, if it is there.

@@ -113,7 +113,7 @@ std::string explain(const Plan& plan, const Group& group, const Absence& absence
   switch (absence.reason) {
     case Reason::toolkit_too_old:
     case Reason::toolkit_too_new: return toolkit_cause(absence, plan.toolkit->version);
-    case Reason::covered: return fmt::format("covered by `{}`", absence.by);
+    case Reason::covered: return fmt::format("`{}` takes its place", absence.by);
     case Reason::excluded: return fmt::format("it is excluded by `{}`, which is built", absence.by);
     case Reason::disabled:
       if (absence.by.empty())

@@ -77,6 +77,7 @@ class Converter {
 };
 
 std::string syntax_hint(std::string_view description, std::string_view line) {
+  if (trim(line).starts_with("```")) return "remove the Markdown code fence";
   if (contains(description, "utf-8")) return "save the file as UTF-8";
   if (contains(description, "redefine")) return "remove one of the two, or merge them";
   if (contains(line, "\u201c") || contains(line, "\u2018")) return "use straight quotes, not curly ones";

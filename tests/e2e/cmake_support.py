@@ -25,7 +25,7 @@ def build(folder, **options):
 
 
 def targets_in(path):
-    """The targets in an object file, by cuobjdump. Its listings drop the `f` suffix, and its headers don't."""
+    """The targets in a binary, from cuobjdump's headers, since its listings drop the `f` suffix."""
     text = run(toolkit("cuobjdump") / "bin/cuobjdump", "-elf", "-ptx", path).stdout
     images = re.findall(r"Fatbin (elf|ptx) code:\n=+\narch = sm_(\w+)", text)
     return {("compute_" if kind == "ptx" else "sm_") + arch for kind, arch in images}

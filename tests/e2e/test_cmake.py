@@ -208,7 +208,8 @@ def test_defines_reach_host_code_as_text_and_devices_link(tree):
     manifest = f"""[project]\narchs = "8.0 9.0"\n[kernels.core]\nsources = ["a.cu", "b.cu"]
         defines = ['''TEXT="{text}"''']\nflags = "-DONLY_CUDA" """
     files = {
-        "a.cu": "__device__ int f();\n__global__ void a(int* p) { *p = f(); }\nconst char* text() { return TEXT; }",
+        "a.cu": "__device__ int f();\n__global__ void a(int* p) { *p = f(); }\n"
+        "const char* text() { return TEXT; }",
         "b.cu": "__device__ int f() { return ONLY_CUDA; }",
         "main.cpp": "#include <cstdio>\n#ifndef ONLY_CUDA\nconst char* text();\n"
         'int main() { std::printf("%s\\n%s\\n", TEXT, text()); }\n#endif',

@@ -3,9 +3,9 @@
 import gzip
 import json
 import textwrap
+import tomllib
 
 import pytest
-import tomllib
 from support import CASES, ROOT, codes, cuarch, cuarch_json, nvcc, run, write
 
 GIVEN = json.loads((CASES / "logs.json").read_text())

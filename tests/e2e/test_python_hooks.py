@@ -3,10 +3,10 @@
 import re
 import shutil
 import sys
+import tomllib
 import zipfile
 
 import pytest
-import tomllib
 import yaml
 from docs_reader import blocks
 from support import CASES, ROOT, run, write

@@ -2,9 +2,9 @@
 
 import json
 import re
+import tomllib
 
 import pytest
-import tomllib
 from docs_reader import blocks
 from jsonschema import Draft7Validator
 from support import ROOT, cuarch, cuarch_json, write

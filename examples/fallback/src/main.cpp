@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <initializer_list>
+#include <sstream>
 
 #include "kernels.h"
 
@@ -74,7 +75,7 @@ int main(int argc, char** argv) {
   if (argc == 1) {
     check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0));
     check(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, 0));
-  } else if (std::sscanf(argv[1], "%d.%d", &major, &minor) != 2) {
+  } else if (char dot = 0; !(std::istringstream(argv[1]) >> major >> dot >> minor) || dot != '.') {
     std::fprintf(stderr, "usage: fallback [COMPUTE-CAPABILITY]\n");
     return 2;
   }

@@ -91,7 +91,7 @@ Operand random_operand(const Case& c, int64_t count, int period, Random& random)
       continue;
     }
     for (int16_t& value : operand.distinct.emplace_back(c.shape.k)) {
-      value = draw(random);
+      value = static_cast<int16_t>(draw(random));
       *line++ = int8 ? static_cast<uint8_t>(value) : fp8_codes[value + 3];
     }
   }
@@ -100,7 +100,8 @@ Operand random_operand(const Case& c, int64_t count, int period, Random& random)
 
 // Chosen so that the outputs are near 1, as the bias is.
 std::vector<float> random_scales(const Case& c, int64_t count, Random& random) {
-  const float typical = (c.input == Input::int8 ? 1 / 74.F : 1 / 2.F) / std::pow(c.shape.k, 0.25F);
+  const float typical =
+      (c.input == Input::int8 ? 1 / 74.F : 1 / 2.F) / std::pow(static_cast<float>(c.shape.k), 0.25F);
   std::uniform_real_distribution<float> draw(typical / 2, typical * 2);
   std::vector<float> scales(count);
   for (float& scale : scales) scale = draw(random);
@@ -200,7 +201,7 @@ int check_products(Input input, std::optional<Kernel> kernel, bool llm_sizes) {
   if (llm_sizes) {
     for (const Shape& shape : llm_shapes) cases.push_back({shape, input, Output::bf16, true, true, true, 0});
   }
-  Random random(1);
+  Random random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   for (const Case& c : cases) check_case(c, kernel, random);
   return static_cast<int>(cases.size());
 }

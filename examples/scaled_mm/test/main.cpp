@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstdio>
+#include <sstream>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -40,9 +41,9 @@ void print_choice(Input input, Gpu gpu) {
 
 int choose_command(Input input, const Words& words) {
   Gpu gpu;
-  char rest = 0;
-  if (words.size() != 1 || std::sscanf(words[0].c_str(), "%2d.%1d%c", &gpu.major, &gpu.minor, &rest) != 2)
-    return bad_usage();
+  char dot = 0;
+  std::istringstream text(words.size() == 1 ? words[0] : "");
+  if (!(text >> gpu.major >> dot >> gpu.minor) || dot != '.' || !text.eof()) return bad_usage();
   print_choice(input, gpu);
   return 0;
 }
