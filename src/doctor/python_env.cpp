@@ -100,7 +100,19 @@ std::vector<fs::path> site_folders_of(const fs::path& path) {
   return folders;
 }
 
-// The value of `name = 'text'` or `name: Optional[str] = 'text'` in a version.py.
+// The site-packages of other environments, which a `.pth` file in this one puts on Python's path.
+std::vector<fs::path> borrowed_sites(const fs::path& site) {
+  std::vector<fs::path> folders;
+  for (const std::string& file : expand_glob(site, "*.pth")) {
+    for (const std::string& line : split(text_or_nothing(site / file), "\n")) {
+      const fs::path folder = site / trim(line);
+      if (contains(line, "-packages") && is_folder(folder)) folders.push_back(folder);
+    }
+  }
+  return folders;
+}
+
+// The value of `name =  'text'` or `name: Optional[str] = 'text'` in a version.py.
 std::string assigned(const std::string& source, std::string_view name) {
   for (const std::string& line : split(source, "\n")) {
     const Strings words = split(line, " :='\"");
@@ -265,19 +277,23 @@ std::optional<PythonEnv> read_python_env(const std::optional<fs::path>& named) {
   std::optional<PythonEnv> result = named ? named_env(*named) : active_env();
   if (!result) return result;
   std::set<fs::path> seen;
-  for (const fs::path& folder : site_folders_of(result->path)) {
-    std::error_code error;
-    if (is_folder(folder) && seen.insert(fs::canonical(folder, error)).second)
-      result->site_folders.push_back(folder);
-  }
+  const auto add_sites = [&](const std::vector<fs::path>& folders) {
+    for (const fs::path& folder : folders) {
+      std::error_code error;
+      if (is_folder(folder) && seen.insert(fs::canonical(folder, error)).second)
+        result->site_folders.push_back(folder);
+    }
+  };
+  add_sites(site_folders_of(result->path));
   if (named && result->site_folders.empty()) {
     throw InputError(fmt::format("{} is not a Python environment: it has no site-packages", named->string()),
                      "give `--python` an environment's folder, its interpreter or its site-packages folder");
   }
+  const std::vector<fs::path> own_sites = result->site_folders;
+  for (const fs::path& site : own_sites) add_sites(borrowed_sites(site));
   Reader reader;
   for (const fs::path& site : result->site_folders) reader.read_site(site);
-  if (!result->site_folders.empty())
-    reader.read_conda(result->site_folders.back().parent_path().parent_path().parent_path());
+  if (!own_sites.empty()) reader.read_conda(own_sites.back().parent_path().parent_path().parent_path());
   result->distributions = reader.finish();
   return result;
 }

@@ -200,6 +200,21 @@ def test_editable_install_and_damaged_library(venv, tmp_path):
     assert "cut.so" in first(document, "not-verified")
 
 
+def test_packages_that_a_pth_file_borrows(venv, tmp_path):
+    install_torch(tmp_path / "base", "2.11.0+cu130", "13.0")
+    write(venv / SITE, {"base.pth": f"import os\n{tmp_path / 'base' / SITE}\n"})
+    assert doctor(venv, *H100)["torch"]["version"] == "2.11.0+cu130"
+
+
+def test_a_conda_library_outside_site_packages(venv):
+    record = '{"depends": ["cuda-version"], "files": ["lib/libops.so"]}'
+    write(venv, {"conda-meta/lib-ops-1.2-h0_0.json": record})
+    shutil.copy(CASES / "fatbins/cu128-sm_80+sm_89.fatbin", venv / "lib/libops.so")
+    document = doctor(venv, *H100, status=1)
+    assert [(package["name"], package["version"]) for package in document["packages"]] == [("lib-ops", "1.2")]
+    assert codes(document, "error") == ["no-kernel-image"]
+
+
 def test_toolkit_against_gpu_torch_and_variables(venv):
     install_torch(venv, "2.11.0+cu130", "13.0")
     env = {
