@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "cli/command.h"
+#include "cuda/arch_list.h"
 #include "util/error.h"
 #include "util/version.h"
 
@@ -82,8 +83,7 @@ std::pair<const CLI::App*, std::string> reached(const CLI::App& root) {
 Strings reversed_arguments(int argc, char** argv) {
   Strings words(argv + 1, argv + argc);
   for (std::string& word : words) {
-    for (const std::string_view flag :
-         {"-gencode", "--generate-code", "-arch", "--gpu-architecture", "-code", "--gpu-code"}) {
+    for (const std::string_view flag : kTargetFlags) {
       if (words.front() == "archs" && word.starts_with(flag)) word.insert(0, " ");
     }
   }

@@ -11,6 +11,10 @@
 
 namespace cuarch {
 
+// The nvcc flags that name targets.
+inline constexpr std::string_view kTargetFlags[] = {"-gencode",           "--generate-code", "-arch",
+                                                    "--gpu-architecture", "-code",           "--gpu-code"};
+
 // The words whose meaning depends on the toolkit or the machine.
 enum class ArchWord { all, all_major, common, native };
 

@@ -79,8 +79,7 @@ Strings read_flags(const Toml& value) {
     if (flags[i].empty() || contains(flags[i], "\n"))
       value.fail("a flag is empty, or has a line break in it", "remove that");
     if (i > 0 && flags[i - 1].starts_with("-X") && !contains(flags[i - 1], "=")) continue;
-    for (const std::string_view own :
-         {"-gencode", "--generate-code", "-arch", "--gpu-architecture", "-code", "--gpu-code"}) {
+    for (const std::string_view own : kTargetFlags) {
       if (name == own)
         value.fail(fmt::format("`flags` holds `{}`, but targets are cuarch's to plan", name),
                    "name the GPUs in `archs`");
