@@ -182,9 +182,9 @@ class VersionChecker {
       add({.kind = cuda->major == of_torch->major ? "nvcc-beside-torch" : "nvcc-refused-by-torch",
            .needs = of_torch});
     }
-    const Toolkit* toolkit = cuda ? facts_.find_toolkit(*cuda) : nullptr;
+    const Toolkit* toolkit = seen_.toolkit(facts_);
     for (const Gpu gpu : cuda ? machine_.gpus : Gpus()) {
-      const auto range = ToolkitRange::of_gpu(facts_, gpu);
+      const auto range = ToolkitRange::of_gpu(facts_, Arch{gpu.sm});
       if (range && (toolkit != nullptr ? !facts_.spell(*toolkit, gpu) : gpu_beyond(*cuda) == Arch{gpu.sm})) {
         add({.kind = "toolkit-without-gpu",
              .arch = Arch{gpu.sm},

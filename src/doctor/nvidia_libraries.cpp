@@ -117,9 +117,7 @@ std::string library_named_in(std::string_view text) {
   return "";
 }
 
-bool is_torch_library(const std::string& name) {
-  return name.starts_with("libtorch") || name.starts_with("libc10");
-}
+bool is_torch_library(const std::string& name) { return starts_as_listed("torch_libraries", name); }
 
 bool is_torch_symbol(std::string_view symbol) {
   // A mangled name has marks for a member, a vtable or a type's information, then its namespace after the

@@ -20,7 +20,9 @@ void Observations::settle(const Facts& facts) {
     machine.driver = machine.driver->on(machine.gpus.front());
   }
   const auto is_arm_only = [&](Gpu gpu) { return facts.is_arm_only(gpu); };
-  const bool has_rocm = signs.contains("rocm") || contains(torch().version, "+rocm");
+  // A job may build or probe for both makers' GPUs, and then fail on NVIDIA's.
+  const bool has_only_hip = signs.contains("hip") && !signs.contains("cuda-failure");
+  const bool has_rocm = has_only_hip || signs.contains("rocm") || contains(torch().version, "+rocm");
   if (has_rocm && machine.gpus.empty() && !machine.driver) {
     system = System::rocm;
   } else if (is_jetson(facts, machine) || (signs.contains("tegra") && machine.gpus.empty())) {

@@ -25,6 +25,7 @@ struct Observations {
   bool is_cuda_given = false;          // it also built what runs, and is not merely installed
   std::optional<CudaVersion> runtime;  // that the failing program says it was built with
   std::optional<Version> cmake;
+  std::optional<Version> gcc;
   GpuNames names;
   PythonEnv python;             // the packages in sight: those of an environment, and those that a log lists
   bool has_files = false;       // there is an environment
@@ -40,6 +41,8 @@ struct Observations {
 
   // Under WSL the driver is that of Windows.
   Os os() const { return system == System::wsl ? Os::windows : machine.os(); }
+  // Null if the one that builds is not known, or not on record.
+  const Toolkit* toolkit(const Facts& facts) const { return cuda ? facts.find_toolkit(*cuda) : nullptr; }
   InstalledTorch torch() const;
   // The toolkit behind the code that ran, as far as is known.
   std::optional<CudaVersion> built_with() const;

@@ -61,6 +61,7 @@ Known value_named(const Situation& at, const std::string& name) {
       {"newest", at.facts.toolkits().back().version},
       {"zstd", at.facts.zstd_toolkit().version},
       {"cmake", seen.cmake ? seen.cmake->str() : ""},
+      {"gcc", seen.gcc ? seen.gcc->str() : ""},
       {"torch", seen.torch().version},
       {"torch-cuda", if_known(seen.torch().cuda)},
       {"releases", releases ? releases->str() : ""}};
@@ -82,6 +83,7 @@ Known driver_for(const Situation& at, const std::optional<DriverFloor>& floor) {
 Known in_form(const Situation& at, CudaVersion cuda, std::string_view form) {
   const Toolkit* toolkit = at.facts.find_toolkit(cuda);
   const auto ptx = toolkit != nullptr ? std::optional(ptx_floor(at.facts, cuda, at.seen.os())) : std::nullopt;
+  const std::optional<int> gcc = toolkit != nullptr ? toolkit->max_gcc : std::nullopt;
   const bool has_one_before = toolkit != nullptr && toolkit != at.facts.toolkits().data();
   const std::map<std::string_view, Known> forms = {
       {"major", std::to_string(cuda.major)},
@@ -90,6 +92,8 @@ Known in_form(const Situation& at, CudaVersion cuda, std::string_view form) {
       {"index", torch_index_url(cuda)},
       {"before", has_one_before ? Known((toolkit - 1)->version) : Known()},
       {"major-before", CudaVersion{cuda.major - 1, 0}},
+      {"gcc", gcc ? std::to_string(*gcc) : ""},
+      {"refused-gcc", gcc ? std::to_string(*gcc + 1) : ""},
       {"ptx", ptx ? Known(ptx->cuda) : Known()},
       {"driver", driver_for(at, major_floor(at.facts, cuda.major, at.seen.os()))},
       {"ptx-driver", driver_for(at, ptx)}};
@@ -99,8 +103,8 @@ Known in_form(const Situation& at, CudaVersion cuda, std::string_view form) {
 Known in_form(const Situation& at, Arch arch, std::string_view form) {
   const Gpu gpu = at.facts.gpu_of(arch.sm);
   const Observations& seen = at.seen;
-  const auto range = ToolkitRange::of_gpu(at.facts, gpu, arch.suffix);
-  const Toolkit* toolkit = seen.cuda ? at.facts.find_toolkit(*seen.cuda) : nullptr;
+  const auto range = ToolkitRange::of_gpu(at.facts, arch);
+  const Toolkit* toolkit = seen.toolkit(at.facts);
   const std::optional<CudaVersion> failing = at.cause.found ? at.cause.found : seen.built_with();
   const std::map<std::string_view, Known> forms = {
       {"gpu", replace_all(at.facts.describe(gpu), gpu.str(), arch.str())},

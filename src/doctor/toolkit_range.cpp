@@ -2,12 +2,13 @@
 
 namespace cuarch {
 
-std::optional<ToolkitRange> ToolkitRange::of_gpu(const Facts& facts, Gpu gpu, Suffix suffix) {
-  const Toolkit* oldest = facts.first_toolkit(gpu, suffix);
+std::optional<ToolkitRange> ToolkitRange::of_gpu(const Facts& facts, Arch arch) {
+  const Gpu gpu = facts.gpu_of(arch.sm);
+  const Toolkit* oldest = facts.first_toolkit(gpu, arch.suffix);
   if (oldest == nullptr) {
     return std::nullopt;
   }
-  const Toolkit* newest = facts.last_toolkit(gpu, suffix);
+  const Toolkit* newest = facts.last_toolkit(gpu, arch.suffix);
   return ToolkitRange{
       .first = oldest->version, .last = newest->version, .was_dropped = newest != &facts.toolkits().back()};
 }
@@ -15,14 +16,11 @@ std::optional<ToolkitRange> ToolkitRange::of_gpu(const Facts& facts, Gpu gpu, Su
 std::optional<ToolkitRange> ToolkitRange::of_arch(const Facts& facts, Arch arch) {
   std::optional<ToolkitRange> range;
   for (const Toolkit& toolkit : facts.toolkits()) {
-    if (!toolkit.accepts(arch)) {
-      continue;
+    if (toolkit.accepts(arch)) {
+      range = ToolkitRange{.first = range ? range->first : toolkit.version,
+                           .last = toolkit.version,
+                           .was_dropped = &toolkit != &facts.toolkits().back()};
     }
-    if (!range) {
-      range = ToolkitRange{.first = toolkit.version};
-    }
-    range->last = toolkit.version;
-    range->was_dropped = &toolkit != &facts.toolkits().back();
   }
   return range;
 }

@@ -16,7 +16,7 @@ struct ToolkitRange {
   bool was_dropped = false;  // the toolkits after `last` refuse it
 
   // In any spelling of that GPU. Nothing if no toolkit builds it.
-  static std::optional<ToolkitRange> of_gpu(const Facts& facts, Gpu gpu, Suffix suffix = Suffix::plain);
+  static std::optional<ToolkitRange> of_gpu(const Facts& facts, Arch arch);
   // In this very spelling.
   static std::optional<ToolkitRange> of_arch(const Facts& facts, Arch arch);
 

@@ -37,7 +37,7 @@ std::string machine_flags(const Situation& at) {
 
 // The machine's GPUs as the toolkit spells them, or else one that it takes.
 Targets example_targets(const Situation& at) {
-  const Toolkit* toolkit = at.seen.cuda ? at.facts.find_toolkit(*at.seen.cuda) : nullptr;
+  const Toolkit* toolkit = at.seen.toolkit(at.facts);
   Targets targets;
   for (const Gpu gpu : at.gpus().empty() ? Gpus{{80}} : at.gpus()) {
     const auto spelled = toolkit != nullptr ? at.facts.spell(*toolkit, gpu) : std::nullopt;

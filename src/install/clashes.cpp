@@ -1,9 +1,8 @@
 // The doctor finds these in an installed environment. Here it is shown the one that the wheels would make.
 
-#include <fmt/core.h>
-
 #include "doctor/machine/wheel_checks.h"
 #include "doctor/nvidia_libraries.h"
+#include "doctor/words.h"
 #include "install/listed.h"
 
 namespace cuarch::install {
@@ -16,7 +15,10 @@ Distribution distribution_of(const Download& download) {
   }
   Distribution distribution = described_distribution(download.name, download.version, metadata);
   for (const auto& [path, digest] : download.summary.libraries) {
-    distribution.libraries.emplace_back(path);
+    // A wheel has no links, so `libcudnn.so.9` may lie there as `libcudnn.so.9.1.0`.
+    for (fs::path name = path; name.has_extension(); name.replace_extension()) {
+      distribution.libraries.push_back(name);
+    }
   }
   return distribution;
 }
@@ -41,79 +43,51 @@ PythonEnv environment_of(const std::vector<Download>& downloads) {
   return python;
 }
 
-// A library may also come from the machine's own toolkit, so this is a warning.
-std::optional<Finding> check_needs(const Download& download, const Use& use,
-                                   const std::set<std::string>& provided, std::optional<int> torch_major) {
+Causes unmet_needs(const PythonEnv& python, const Download& download, std::optional<int> torch_major) {
+  const Use* use = download.is_wheel ? download.summary.use_beside(torch_major) : nullptr;
+  // What NVIDIA's libraries need of each other matters only to a program that calls them.
+  if (use == nullptr || (use->package.report.is_optional && !use->package.build.units.empty())) {
+    return {};
+  }
   const std::set<int>& majors = download.summary.cuda_majors;
   const std::optional<int> major = majors.size() == 1 ? *majors.begin() : torch_major;
-  Strings missing;
-  Strings wheels;
-  for (const std::string& name : use.needs) {
+  Causes causes;
+  for (const std::string& name : use->needs) {
     const std::optional<NvidiaLibrary> known = NvidiaLibrary::named(name);
-    if (!provided.contains(lower(name)) && !(known && known->is_driver)) {
-      missing.push_back(name);
-      wheels.push_back(known ? known->wheel_for(major) : "");
+    Cause cause = missing_library(python, download.name, name, major);
+    if (!cause.details.contains("holder") && !(known && known->is_driver)) {
+      cause.kind = "library-in-no-package";
+      cause.details["version"] = download.version;
+      add_cause(causes, std::move(cause));
     }
   }
-  std::erase(wheels, "");
-  if (missing.empty()) {
-    return std::nullopt;
-  }
-  constexpr size_t kMostNames = 6;
-  return Finding{
-      .code = Code::library_not_found,
-      .severity = Severity::warning,
-      .message = fmt::format("`{}` {} needs {}, which none of the packages has", download.name,
-                             download.version, some_names(missing, kMostNames)),
-      .hint = fmt::format("unless every machine has that, add {}, or take a build for the CUDA version of "
-                          "the other packages",
-                          wheels.empty() ? "the package that has it" : some_names(wheels, kMostNames)),
-      .cause = download.name + " " + join(missing, " ")};
+  return causes;
 }
 
 }  // namespace
 
 Findings find_clashes(const Facts& facts, const std::vector<Download>& downloads,
                       std::optional<int> torch_major) {
+  const Observations seen{.python = environment_of(downloads), .has_files = true};
   std::set<std::string> with_gpu_code;
-  std::set<std::string> provided;
   for (const Download& download : downloads) {
     if (!download.summary.uses.empty()) {
       with_gpu_code.insert(download.name);
     }
-    for (const auto& [path, digest] : download.summary.libraries) {
-      // A wheel has no links, so `libcudnn.so.9` may lie there as `libcudnn.so.9.1.0`.
-      for (fs::path name = lower(fs::path(path).filename().string()); name.has_extension();
-           name = name.stem()) {
-        provided.insert(name);
-      }
-    }
   }
-  const PythonEnv python = environment_of(downloads);
-  Findings findings;
-  for (Fault& fault : check_overwritten(python, with_gpu_code)) {
-    fault.finding.hint = fmt::format(
-        "the one that is installed last wins, so keep only one, such as {}; uv can drop a dependency with "
-        "`override-dependencies`",
-        fault.package);
-    fault.finding.cause = fault.finding.message;
-    findings.push_back(fault.finding);
+  Causes causes = overwritten_causes(seen.python, with_gpu_code);
+  for (Cause& cause : causes) {
+    cause.details["only-listed"] = "listed";
   }
-  for (const Faults& faults : {check_against_torch(facts, python), check_pip_toolkit(python)}) {
-    for (const Fault& fault : faults) {
-      findings.push_back(fault.finding);
-      findings.back().cause = fault.package;
-    }
-  }
+  append(causes, companion_causes(facts, seen.python));
+  append(causes, pip_toolkit_causes(seen.python));
   for (const Download& download : downloads) {
-    const Use* use = download.is_wheel ? download.summary.use_beside(torch_major) : nullptr;
-    // What NVIDIA's libraries need of each other matters only to a program that calls them.
-    if (use == nullptr || (use->package.report.is_optional && !use->package.build.units.empty())) {
-      continue;
-    }
-    if (const auto finding = check_needs(download, *use, provided, torch_major)) {
-      findings.push_back(*finding);
-    }
+    append(causes, unmet_needs(seen.python, download, torch_major));
+  }
+  Findings findings;
+  for (const Cause& cause : causes) {
+    findings.push_back(finding_of(facts, seen, cause));
+    findings.back().cause = cause.package + " " + join(cause.names, " ");
   }
   return findings;
 }

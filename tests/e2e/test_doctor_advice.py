@@ -11,6 +11,7 @@ MESSAGES = tomllib.loads((ROOT / "data/messages.toml").read_text(encoding="utf-8
 CAUSES = tomllib.loads((ROOT / "data/causes.toml").read_text(encoding="utf-8"))["cause"]
 CASES = tomllib.loads((ROOT / "tests/doctor/logs.toml").read_text(encoding="utf-8"))["cases"]
 SOURCE = "".join(path.read_text() for path in (ROOT / "src/doctor").rglob("*.*"))
+SOURCE += (ROOT / "src/install/clashes.cpp").read_text()
 
 
 def hints(log, *flags):

@@ -1,8 +1,11 @@
 // What CI, Docker, pip and launchers add to a line of output.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
+
+#include "base/text.h"
 
 namespace cuarch {
 
@@ -13,5 +16,9 @@ std::string without_escapes(std::string_view line);
 // seconds (`27.54`), which can only be told from text by the lines around: that is `timed`.
 std::string_view without_prefixes(std::string_view line, bool timed);
 bool starts_with_seconds(std::string_view line);
+
+// Docker, Kubernetes and many servers log one JSON object on each line: `{"level": "warn", "msg": "..."}`.
+// These are the lines of text that it holds, each after its level. Nothing for any other line.
+std::optional<Strings> unwrap_json_line(std::string_view line);
 
 }  // namespace cuarch

@@ -52,6 +52,19 @@ std::string excerpt_of(const Occurrence& occurrence) {
   return text.size() > kLongestExcerpt ? text.substr(0, boundary(kLongestExcerpt)) + "..." : text;
 }
 
+// Build tools end on lines such as `ERROR: build failed`, so a compiler's or Python's own goes first.
+const Occurrence* last_error_in(const std::vector<Occurrence>& ending) {
+  const Occurrence* last = nullptr;
+  for (const Occurrence& line : ending) {
+    const bool says_less =
+        last != nullptr && states_error(last->marked_line) && !states_error(line.marked_line);
+    if (level_of(line.marked_line) == Level::error && !says_less) {
+      last = &line;
+    }
+  }
+  return last;
+}
+
 // Whether a fault that the examination found is the one that a message's suspect guesses at.
 bool explains(const Cause& found, const Cause& suspect) {
   const std::optional<std::string> symptom = suspect.row().find_string("symptom");
@@ -151,24 +164,24 @@ class Reasoner {
                  !is_followed_up(candidate)) {
         candidate.causes.front().at_most = failed_otherwise ? Severity::note : Severity::warning;
         candidate.is_only_warned = true;
+      } else if (level == Level::unmarked && row_of(candidate).find("near-end") != nullptr) {
+        candidate.causes.front().at_most = Severity::warning;
       }
     }
   }
 
   void add_last_error() {
+    const Occurrence* last = last_error_in(scan_.ending);
     const auto has_next_step = [&](const Candidate& candidate) {
-      const bool is_that_line = candidate.occurrence->line == scan_.last_error->line;
       return candidate.lead().row().find("hint") != nullptr &&
-             (is_that_line || candidate.lead().code() == Code::other_failure);
+             (candidate.occurrence->line == last->line || candidate.lead().code() == Code::other_failure);
     };
-    if (scan_.last_error && !is_diagnosed() && std::ranges::none_of(candidates_, has_next_step)) {
-      const Occurrence& last = *scan_.last_error;
-      const std::string text = lower(last.text);
-      const bool is_about_gpu =
-          contains(text, "cuda") || contains(text, "gpu") || !library_named_in(text).empty();
-      const Cause cause{.kind = is_about_gpu ? "unknown-gpu-error" : "unknown-error",
-                        .library = library_named_in(text)};
-      candidates_.push_back({.causes = {cause}, .occurrence = &last, .role = Role::consequence, .count = 1});
+    if (last != nullptr && !is_diagnosed() && std::ranges::none_of(candidates_, has_next_step)) {
+      const std::string text = lower(last->text);
+      const std::string library = library_named_in(text);
+      const bool is_about_gpu = contains(text, "cuda") || contains(text, "gpu") || !library.empty();
+      const Cause cause{.kind = is_about_gpu ? "unknown-gpu-error" : "unknown-error", .library = library};
+      candidates_.push_back({.causes = {cause}, .occurrence = last, .role = Role::consequence, .count = 1});
     }
   }
 
@@ -358,8 +371,9 @@ Findings Diagnosis::findings() const {
 
 Diagnosis diagnose_log(const Facts& facts, const std::string& path, const Observations& given) {
   const rules::Messages messages;
-  const LogScan scan =
+  LogScan scan =
       scan_log(path, messages.phrases(), [&](const Occurrence& each) { return messages.fits(each); });
+  append(scan.occurrences, messages.find_near_end(scan.ending));
   const Observations seen = rules::observe_log(facts, messages, scan, given);
   return Reasoner(facts.with_names(seen.names), messages, scan, seen).run();
 }

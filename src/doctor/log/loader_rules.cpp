@@ -6,7 +6,7 @@
 #include "binary/object/demangle.h"
 #include "doctor/log/rule.h"
 #include "doctor/machine/wheel_checks.h"
-#include "doctor/tables.h"
+#include "doctor/toolkit_range.h"
 
 namespace cuarch::rules {
 namespace {
@@ -54,7 +54,7 @@ std::string readable_symbol(const Clue& clue) {
 // A kernel whose source the build left out. Its name may tell for which GPU it is.
 Cause uncompiled(const Facts& facts, const std::string& name, const std::string& file) {
   const std::optional<Arch> arch = arch_in_name(name);
-  const bool is_gpu = arch && facts.first_toolkit(facts.gpu_of(arch->sm)) != nullptr;
+  const bool is_gpu = arch && ToolkitRange::of_gpu(facts, *arch);
   return {.kind = "kernel-not-compiled",
           .names = {name},
           .arch = is_gpu ? arch : std::nullopt,
@@ -65,9 +65,6 @@ Causes undefined_reference(const Clue& clue) {
   // GNU ld opens the name with a backtick or an apostrophe, and may add a version after `@`.
   std::string name = clue.captures[0].substr(0, clue.captures[0].find('@'));
   name.erase(0, name.find_first_not_of("`'"));
-  if (name.starts_with("__cudaRegisterLinkedBinary")) {
-    return {{.kind = "not-device-linked"}};
-  }
   if (const auto library = library_of_symbol(name)) {
     const std::string stem = library->link_name();
     return {{.kind = "not-linked",
@@ -111,9 +108,6 @@ Cause symbol_of_library(const Clue& clue, const NvidiaLibrary& library, const st
 Causes undefined_symbol(const Clue& clue) {
   const std::string name = readable_symbol(clue);
   const std::string file = importer_of(clue);
-  if (name.starts_with("__cudaRegisterLinkedBinary")) {
-    return {{.kind = "not-device-linked"}};
-  }
   for (const std::optional<NvidiaLibrary>& library : {library_of_symbol(name), library_of_label(clue)}) {
     if (library) {
       return {symbol_of_library(clue, *library, name)};
@@ -175,7 +169,7 @@ Causes library_not_loaded(const Clue& clue) {
   const Strings words = split(clue.captures[0], "{}, '\"");
   const std::string path = words.empty() ? "" : words.front();
   const std::string name = path.substr(path.find_last_of("/\\:") + 1);
-  if (starts_as_listed("torch_libraries", name)) {
+  if (is_torch_library(name)) {
     return {{.kind = contains(name, "_cuda") ? "torch-lacks-library" : "torch-not-loaded", .names = {name}},
             {.kind = "torch-before-library", .names = {name}}};
   }
@@ -192,7 +186,8 @@ Causes library_not_loaded(const Clue& clue) {
 
 // Windows names the DLL that was asked for, and not the one of its dependencies that is missing.
 Causes dll_not_loaded(const Clue& clue) {
-  const std::string name = clue.word(0).substr(clue.word(0).find_last_of("/\\") + 1);
+  const std::string file = clue.word(0).substr(clue.word(0).find_last_of("/\\") + 1);
+  const std::string name = file.substr(0, file.find(':'));
   const bool is_for_cuda =
       contains(lower(name), "cuda") || !library_named_in(name).empty() || NvidiaLibrary::named(name);
   return is_for_cuda ? Causes{{.kind = "dll-not-loaded", .names = {name}}} : Causes();

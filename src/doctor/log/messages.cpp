@@ -93,14 +93,32 @@ Messages::Messages() {
   for (const auto table : {target_rules, compiler_rules, ptxas_rules, loader_rules, package_rules}) {
     rules_.merge(table());
   }
+  std::vector<const Toml*> near_end;
   for (const char* list : {"message", "setting"}) {
     for (const Toml& row : message_file().at(list).children) {
+      if (row.find("near-end") != nullptr) {
+        near_end.push_back(&row);
+        continue;
+      }
       for (const std::string& pattern : row.at("says").strings()) {
         phrases_.emplace_back(pattern);
         rows_.push_back(&row);
       }
     }
   }
+  append(rows_, near_end);
+}
+
+std::vector<Occurrence> Messages::find_near_end(const std::vector<Occurrence>& ending) const {
+  std::vector<Occurrence> found;
+  for (Occurrence line : ending) {
+    for (line.phrase = phrases_.size(); line.phrase < rows_.size(); ++line.phrase) {
+      if (has_words(row_of(line), "says", line.text) && fits(line)) {
+        found.push_back(line);
+      }
+    }
+  }
+  return found;
 }
 
 const Toml& Messages::row_of(const Occurrence& occurrence) const {

@@ -20,6 +20,8 @@ class Messages {
 
   // The row's conditions on the words around.
   bool fits(const Occurrence& occurrence) const;
+  // The lines of a log's ending that have the words of a row with `near-end`.
+  std::vector<Occurrence> find_near_end(const std::vector<Occurrence>& ending) const;
   // Those that the facts leave, the likeliest first.
   Causes causes_of(const Clue& clue) const;
 
@@ -27,7 +29,7 @@ class Messages {
   Causes suspects(const Clue& clue) const;
 
   std::vector<Phrase> phrases_;
-  std::vector<const Toml*> rows_;  // for each phrase
+  std::vector<const Toml*> rows_;  // for each phrase, and then those with `near-end`
   Rules rules_;
 };
 

@@ -40,12 +40,19 @@ class Observer {
 
   void read(const Toml& row, const Occurrence& occurrence) {
     static const std::map<std::string_view, void (Observer::*)(const Occurrence&)> kReaders = {
-        {"toolkit", &Observer::read_toolkit},         {"runtime", &Observer::read_runtime},
-        {"driver", &Observer::read_driver},           {"driver-cuda", &Observer::read_driver_cuda},
-        {"capability", &Observer::read_capability},   {"gpu-names", &Observer::read_gpu_names},
-        {"gpu-mention", &Observer::read_gpu_mention}, {"package", &Observer::read_package},
-        {"torch-cuda", &Observer::read_torch_cuda},   {"arch-list", &Observer::read_arch_list},
-        {"target", &Observer::read_target},           {"cmake", &Observer::read_cmake}};
+        {"toolkit", &Observer::read_toolkit},
+        {"runtime", &Observer::read_runtime},
+        {"driver", &Observer::read_driver},
+        {"driver-cuda", &Observer::read_driver_cuda},
+        {"capability", &Observer::read_capability},
+        {"gpu-names", &Observer::read_gpu_names},
+        {"gpu-mention", &Observer::read_gpu_mention},
+        {"package", &Observer::read_package},
+        {"torch-cuda", &Observer::read_torch_cuda},
+        {"arch-list", &Observer::read_arch_list},
+        {"target", &Observer::read_target},
+        {"cmake", &Observer::read_cmake},
+        {"gcc", &Observer::read_gcc}};
     if (const auto sign = row.find_string("sign")) {
       seen_.signs.insert(*sign);
     }
@@ -64,8 +71,9 @@ class Observer {
   void read_cmake(const Occurrence& at) {
     seen_.cmake = seen_.cmake ? seen_.cmake : Version::parse(at.captures[0]);
   }
+  void read_gcc(const Occurrence& at) { seen_.gcc = seen_.gcc ? seen_.gcc : Version::parse(at.captures[0]); }
   void read_runtime(const Occurrence& at) {
-    seen_.runtime = seen_.runtime ? seen_.runtime : cuda_in(at.captures[0]);
+    seen_.runtime = seen_.runtime ? seen_.runtime : cuda_in(at.captures.back());
   }
 
   // The runtime writes 12.8 as 12080.
@@ -139,7 +147,7 @@ class Observer {
   // A product's name among other words, which counts only where nothing else names a GPU.
   void read_gpu_mention(const Occurrence& at) {
     const std::string rest = at.text.substr(at.before.size());
-    Strings words = split(rest.substr(0, rest.find_first_of("|,;()[]'\"\n")));
+    Strings words = split(rest.substr(0, rest.find_first_of("|,.;()[]'\"\n")));
     for (; !words.empty() && seen_.machine.gpus.empty(); words.pop_back()) {
       if (const std::optional<Gpu> gpu = find_product(facts_, join(words, " "))) {
         add_gpu(*gpu, join(words, " "));
@@ -211,10 +219,14 @@ class Observer {
   Observations& seen_;
 };
 
-bool has_windows_path(const Occurrence& occurrence) {
-  const std::string text = occurrence.above + occurrence.text;
-  return contains(text, "C:\\") || contains(text, "D:\\") || contains(text, "\\site-packages") ||
-         contains(occurrence.text, ".dll");
+// A failure's own lines tell which system it is from.
+void add_signs(const Occurrence& failure, std::set<std::string>& signs) {
+  const std::string text = lower(failure.above + failure.text);
+  for (const Toml& sign : message_file().at("signs-in-failures").entries()) {
+    if (std::ranges::any_of(sign.strings(), [&](const std::string& word) { return contains(text, word); })) {
+      signs.insert(sign.key);
+    }
+  }
 }
 
 // The wheels of one add-on for two CUDA versions install the same files.
@@ -247,8 +259,8 @@ Observations observe_log(const Facts& facts, const Messages& messages, const Log
   Observer observer(facts, seen);
   for (const Occurrence* occurrence : occurrences) {
     observer.read(messages.row_of(*occurrence), *occurrence);
-    if (messages.has_causes(occurrence->phrase) && has_windows_path(*occurrence)) {
-      seen.signs.insert("windows-path");
+    if (messages.has_causes(occurrence->phrase)) {
+      add_signs(*occurrence, seen.signs);
     }
   }
   if (!given.machine.gpus.empty()) {

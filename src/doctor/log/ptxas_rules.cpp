@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "doctor/log/rule.h"
+#include "doctor/toolkit_range.h"
 
 namespace cuarch::rules {
 namespace {
@@ -39,10 +40,6 @@ std::optional<Arch> target_of_file(const Clue& clue) {
   return arch_in(clue.before.substr(start, end - start));
 }
 
-bool has_a_target(const Facts& facts, Arch arch) {
-  return facts.first_toolkit(facts.gpu_of(arch.sm), Suffix::a) != nullptr;
-}
-
 Causes refused_on_target(const Clue& clue) {
   const auto target = arch_in(clue.word(1));
   if (!target || clue.word(0).starts_with("sm_")) {
@@ -54,7 +51,7 @@ Causes refused_on_target(const Clue& clue) {
   }
   // An instruction that isn't on record. Only those of `a` and `f` targets are refused in these words.
   Causes causes = {{.kind = "instruction-of-other-gpu", .names = {clue.captures[0]}, .arch = target}};
-  if (target->suffix != Suffix::a && has_a_target(clue.facts, *target)) {
+  if (target->suffix != Suffix::a && ToolkitRange::of_gpu(clue.facts, {target->sm, Suffix::a})) {
     causes.insert(causes.begin(), {.kind = "needs-suffix",
                                    .names = {clue.captures[0]},
                                    .arch = target,
@@ -117,7 +114,7 @@ Causes cutlass_stub(const Clue& clue) {
   if (const auto named = arch_in(replace_all(lower(clue.word(0)), "sm", ""))) {
     return feature_missing(clue, {.name = name, .targets = {*named}}, own);
   }
-  if (own && has_a_target(clue.facts, *own)) {
+  if (own && ToolkitRange::of_gpu(clue.facts, {own->sm, Suffix::a})) {
     return {{.kind = "needs-suffix", .names = {name}, .wanted = Arch{own->sm, Suffix::a}}};
   }
   return {{.kind = "cutlass-stub"}};

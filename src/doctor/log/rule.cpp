@@ -17,8 +17,7 @@ std::string Clue::compiler() const {
 }
 
 bool Clue::toolkit_refuses(Arch arch) const {
-  const Toolkit* toolkit = seen.cuda ? facts.find_toolkit(*seen.cuda) : nullptr;
-  return toolkit != nullptr && !toolkit->accepts(arch);
+  return seen.toolkit(facts) != nullptr && !seen.toolkit(facts)->accepts(arch);
 }
 
 std::optional<Arch> arch_in(std::string_view word) {

@@ -16,7 +16,6 @@
 #include <unordered_map>
 
 #include "doctor/log/decoration.h"
-#include "doctor/log/json_lines.h"
 #include "doctor/log/key_filter.h"
 #include "doctor/log/log_stream.h"
 
@@ -165,7 +164,7 @@ class Scanner {
     }
     const bool ends_in_line = !buffer_.empty() && buffer_.back() != newline_;
     result_.lines = line_at(buffer_.size()) - (ends_in_line ? 0 : 1);
-    find_last_error();
+    read_ending();
     is_at_tail_ = true;
     filter_ = whole_filter;
     const size_t end = buffer_.size();
@@ -281,14 +280,13 @@ class Scanner {
     outcome.push_back(entry->second);
   }
 
-  Occurrence describe(size_t phrase, const Window& window, const PhraseMatch& match) {
+  Occurrence describe(const Window& window, const PhraseMatch& match) {
     const std::string& text = window.text;
     const Window::Line& first = window.lines[window.line_of(match.begin)];
     const size_t low = match.begin - std::min(match.begin, kBehind);
     const size_t start = std::max(low, first.at);
     const size_t end = std::min(text.find('\n', match.end), match.end + kAhead);
-    Occurrence occurrence{.phrase = phrase,
-                          .above = text.substr(low, start - low),
+    Occurrence occurrence{.above = text.substr(low, start - low),
                           .before = text.substr(start, match.begin - start),
                           .after = text.substr(match.end, kAhead),
                           .text = text.substr(start, end - start),
@@ -299,10 +297,16 @@ class Scanner {
     if (occurrence.level == Level::unmarked) {
       occurrence.level = level_of_heading(occurrence.above);
     }
+    return occurrence;
+  }
+
+  Occurrence describe(size_t phrase, const Window& window, const PhraseMatch& match) {
+    Occurrence occurrence = describe(window, match);
+    occurrence.phrase = phrase;
     for (const std::string_view capture : match.captures) {
       occurrence.captures.push_back(join(split(capture), " "));
     }
-    const auto rejoined = phrases_[phrase].find(text, match.key, match.key + 1, true);
+    const auto rejoined = phrases_[phrase].find(window.text, match.key, match.key + 1, true);
     for (const std::string_view capture : rejoined.value_or(match).captures) {
       occurrence.rejoined.push_back(without_spaces(capture));
     }
@@ -326,22 +330,17 @@ class Scanner {
     return line_;
   }
 
-  // Build tools end on lines such as `ERROR: build failed`, so a compiler's or Python's own goes first.
-  void find_last_error() {
+  void read_ending() {
+    constexpr size_t kLastLines = 3;
     const Window tail(buffer_, buffer_.size() - std::min(buffer_.size(), kTail), buffer_.size());
-    bool is_stated = false;
     for (size_t index = 0; index < tail.lines.size(); ++index) {
-      const Window::Line& line = tail.lines[index];
-      const std::string text = tail.text.substr(line.at, tail.start_of(index + 1) - line.at - 1);
-      const std::string marked = line.prefix + text;
-      if (level_of(marked) != Level::error || contains(text, "raise ") ||
-          (is_stated && !states_error(marked))) {
-        continue;
+      const size_t begin = tail.lines[index].at;
+      const size_t end = tail.start_of(index + 1) - 1;
+      Occurrence line = describe(tail, {.begin = begin, .end = end});
+      const bool is_last_word = line.level != Level::information && index + kLastLines >= tail.lines.size();
+      if ((line.level == Level::error || is_last_word) && !contains(line.text, "raise ")) {
+        result_.ending.push_back(std::move(line));
       }
-      is_stated = states_error(marked);
-      const size_t low = line.at - std::min(line.at, kBehind);
-      result_.last_error = {
-          .above = tail.text.substr(low, line.at - low), .text = text, .line = line_at(line.raw_at)};
     }
   }
 

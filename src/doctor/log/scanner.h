@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -36,8 +35,8 @@ struct LogScan {
   std::vector<Occurrence> occurrences;  // in the log's order
   uint64_t lines = 0;
   std::vector<size_t> flooded;  // phrases that stand in too many different lines to be sought to the end
-  // Near the log's end, whether or not it is known. It has only `above`, `text` and `line`.
-  std::optional<Occurrence> last_error;
+  // The errors near the log's end, known or not, and the lines that it ends on. They have no phrase.
+  std::vector<Occurrence> ending;
 };
 
 // Which places of a phrase count. Repeats collapse into the first, so a mere mention must not be the first.

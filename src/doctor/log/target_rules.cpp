@@ -11,10 +11,6 @@
 namespace cuarch::rules {
 namespace {
 
-const Toolkit* first_toolkit_of(const Facts& facts, const std::optional<Arch>& arch) {
-  return arch ? facts.first_toolkit(facts.gpu_of(arch->sm), arch->suffix) : nullptr;
-}
-
 Cause target_of_no_toolkit(const Facts& facts, Arch arch, const std::string& word) {
   const Toolkit& oldest = facts.toolkits().front();
   if (arch.suffix == Suffix::plain && arch.sm < oldest.accepted.front().sm) {
@@ -71,7 +67,7 @@ Causes refused_target(const Clue& clue) {
     const std::optional<Arch> meant = Arch::parse(bare.size() == 1 ? bare + "0" : bare);
     return {{.kind = "misspelt-target",
              .names = {word},
-             .wanted = first_toolkit_of(clue.facts, meant) != nullptr ? meant : std::nullopt}};
+             .wanted = meant && ToolkitRange::of_gpu(clue.facts, *meant) ? meant : std::nullopt}};
   }
   const auto range = ToolkitRange::of_arch(clue.facts, *arch);
   if (!range) {
@@ -140,7 +136,7 @@ Causes refused_torch_arch(const Clue& clue) {
   const std::string word = clue.word(0);
   const std::string bare = word.substr(0, word.find("+PTX"));
   const auto arch = contains(bare, ".") ? Arch::parse(bare) : std::nullopt;
-  if (first_toolkit_of(clue.facts, arch) == nullptr || arch->str() != bare) {
+  if (!arch || !ToolkitRange::of_gpu(clue.facts, *arch) || arch->str() != bare) {
     return {misspelt_list(clue.facts, "misspelt-torch-list", word)};
   }
   const Arch renamed{clue.facts.gpu_of(arch->sm).sm, arch->suffix};

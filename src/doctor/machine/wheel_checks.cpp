@@ -5,8 +5,9 @@
 #include <algorithm>
 
 #include "audit/libraries.h"
+#include "cuda/pytorch.h"
 #include "doctor/nvidia_libraries.h"
-#include "doctor/words.h"
+#include "pick/torch_builds.h"
 
 namespace cuarch {
 namespace {
@@ -75,23 +76,9 @@ std::optional<Cause> check_companion(const Facts& facts, const Distribution& tor
   return std::nullopt;
 }
 
-Faults in_words(const Causes& causes, const PythonEnv& python, const Facts& facts = Facts::builtin()) {
-  Faults faults;
-  for (const Cause& cause : causes) {
-    faults.push_back({finding_of(facts, {.python = python, .has_files = true}, cause), cause.package});
-  }
-  return faults;
-}
-
 }  // namespace
 
-std::optional<Version> major_and_minor(const std::string& version) {
-  const Strings numbers = split(version, ".");
-  if (numbers.size() < 2) {
-    return std::nullopt;
-  }
-  return Version::parse(numbers[0] + "." + numbers[1]);
-}
+std::optional<Version> major_and_minor(const std::string& version) { return torch_series(version); }
 
 Causes overwritten_causes(const PythonEnv& python, const std::set<std::string>& gpu_packages) {
   const auto uses_cuda = [&](const std::string& name) {
@@ -162,7 +149,7 @@ Cause missing_library(const PythonEnv& python, const std::string& package, const
   Cause cause{.kind = "library-missing", .package = package, .names = {library}};
   for (const Distribution& other : python.distributions) {
     const auto is_it = [&](const fs::path& path) {
-      return path.filename() == library && !contains(path.native(), "/stubs/");
+      return lower(path.filename().native()) == lower(library) && !contains(path.native(), "/stubs/");
     };
     if (const auto copy = std::ranges::find_if(other.libraries, is_it); copy != other.libraries.end()) {
       cause.details = {{"holder", other.name}, {"folder", copy->parent_path().string()}};
@@ -184,16 +171,6 @@ Cause missing_library(const PythonEnv& python, const std::string& package, const
   cause.details["pin"] = pin != nullptr && !pin->lowest.empty() ? pin->name + "==" + pin->lowest : "";
   cause.details["requirement"] = known->requirement_for(cuda_major);
   return cause;
-}
-
-Faults check_overwritten(const PythonEnv& python, const std::set<std::string>& gpu_packages) {
-  return in_words(overwritten_causes(python, gpu_packages), python);
-}
-
-Faults check_pip_toolkit(const PythonEnv& python) { return in_words(pip_toolkit_causes(python), python); }
-
-Faults check_against_torch(const Facts& facts, const PythonEnv& python) {
-  return in_words(companion_causes(facts, python), python, facts);
 }
 
 }  // namespace cuarch

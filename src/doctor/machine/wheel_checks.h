@@ -25,16 +25,4 @@ Causes companion_causes(const Facts& facts, const PythonEnv& python);
 Cause missing_library(const PythonEnv& python, const std::string& package, const std::string& library,
                       std::optional<int> cuda_major);
 
-// The same three checks in words, for a caller that knows nothing but the packages.
-struct Fault {
-  Finding finding;
-  std::string package;
-};
-
-using Faults = std::vector<Fault>;
-
-Faults check_overwritten(const PythonEnv& python, const std::set<std::string>& gpu_packages);
-Faults check_pip_toolkit(const PythonEnv& python);
-Faults check_against_torch(const Facts& facts, const PythonEnv& python);
-
 }  // namespace cuarch
