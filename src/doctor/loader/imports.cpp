@@ -99,13 +99,13 @@ Importer::Importer(const PythonEnv& python)
     : python_(python), paths_(SearchPaths::here(interpreter_of(python))) {
   for (const Distribution& distribution : python.distributions) {
     for (const fs::path& path : distribution.libraries) {
+      owners_.emplace(without_links(path), &distribution);
       const binary::Dependencies* file = files_.dependencies(path);
       if (file == nullptr || contains(path.string(), "/stubs/")) {
         continue;
       }
       const std::string name = file->soname.empty() ? path.filename().string() : file->soname;
       copies_.emplace(name, InstalledLibrary{.owner = &distribution, .path = path});
-      owners_.emplace(without_links(path), &distribution);
     }
   }
   if (const Distribution* torch = python.find("torch")) {

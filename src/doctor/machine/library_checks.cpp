@@ -107,17 +107,18 @@ Cause LibraryChecker::loading_cause(const Distribution& package, const LibraryUs
   if (use.is_damaged) {
     return cause_about("library-damaged", package, use);
   }
+  Cause missing = missing_library(python_, package.name, use.library.file, cuda_major);
   if (use.lacks.empty()) {
-    Cause cause = missing_library(python_, package.name, use.library.file, cuda_major);
     if (const InstalledLibrary* own = importer_.installed_copy(use.library.file)) {
-      cause.details = {{"holder", own->owner->name}, {"folder", own->path.parent_path().string()}};
+      missing.details = {{"holder", own->owner->name}, {"folder", own->path.parent_path().string()}};
     }
-    cause.details["file"] = use.user.filename().string();
-    cause.details["torch-loads-it"] = importer_.is_loaded_by_torch(use.library.file) ? "torch" : "";
-    return cause;
+    missing.details["file"] = use.user.filename().string();
+    missing.details["torch-loads-it"] = importer_.is_loaded_by_torch(use.library.file) ? "torch" : "";
+    return missing;
   }
   Cause cause = cause_about(use.path ? "symbol-missing" : "symbol-nowhere", package, use);
   cause.names = {binary::demangle(use.lacks)};
+  cause.details["absent-pin"] = missing.details["pin"];
   if (is_torch_symbol(use.lacks)) {
     cause.kind = "built-for-other-torch";
     cause.details["pin"] = package.torch_pin;
