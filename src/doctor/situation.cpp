@@ -83,7 +83,7 @@ Known driver_for(const Situation& at, const std::optional<DriverFloor>& floor) {
 Known in_form(const Situation& at, CudaVersion cuda, std::string_view form) {
   const Toolkit* toolkit = at.facts.find_toolkit(cuda);
   const auto ptx = toolkit != nullptr ? std::optional(ptx_floor(at.facts, cuda, at.seen.os())) : std::nullopt;
-  const std::optional<int> gcc = toolkit != nullptr ? toolkit->max_gcc : std::nullopt;
+  const int gcc = toolkit != nullptr ? toolkit->max_gcc.value_or(0) : 0;
   const bool has_one_before = toolkit != nullptr && toolkit != at.facts.toolkits().data();
   const std::map<std::string_view, Known> forms = {
       {"major", std::to_string(cuda.major)},
@@ -92,8 +92,8 @@ Known in_form(const Situation& at, CudaVersion cuda, std::string_view form) {
       {"index", torch_index_url(cuda)},
       {"before", has_one_before ? Known((toolkit - 1)->version) : Known()},
       {"major-before", CudaVersion{cuda.major - 1, 0}},
-      {"gcc", gcc ? std::to_string(*gcc) : ""},
-      {"refused-gcc", gcc ? std::to_string(*gcc + 1) : ""},
+      {"gcc", only_if(gcc > 0, std::to_string(gcc))},
+      {"refused-gcc", only_if(gcc > 0, std::to_string(gcc + 1))},
       {"ptx", ptx ? Known(ptx->cuda) : Known()},
       {"driver", driver_for(at, major_floor(at.facts, cuda.major, at.seen.os()))},
       {"ptx-driver", driver_for(at, ptx)}};

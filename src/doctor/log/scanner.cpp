@@ -184,19 +184,26 @@ class Scanner {
   // The occurrences that one line had.
   using Outcome = std::vector<size_t>;
 
+  // In a flood, the next line most likely repeats an earlier one, and need not pass the filter.
+  std::optional<size_t> next_hit(size_t at, size_t to) const {
+    return repeats_ > kAllowance && at + 1 < to ? at + 1 : filter_.find(buffer_, at, to);
+  }
+
   // Returns where it stopped, which is `to` or the end of a line that goes past it.
   size_t scan(size_t at, size_t to) {
-    while (const std::optional<size_t> hit = filter_.find(buffer_, at, to)) {
+    while (const std::optional<size_t> hit = next_hit(at, to)) {
       const size_t low =
           std::max<uint64_t>(examined_, dropped_ + *hit - std::min(*hit, kLongestLine)) - dropped_;
       const auto* before = static_cast<const char*>(memrchr(&buffer_[low], newline_, *hit - low));
       const size_t begin = before != nullptr ? before + 1 - buffer_.data() : low;
       std::string_view line = std::string_view(buffer_).substr(begin, *hit - begin + kLongestLine);
       line = line.substr(0, line.find(newline_, *hit - begin + 1));
+      repeats_ = begin <= at + 1 ? repeats_ + 1 : 0;
       at = begin + line.size();
       examined_ = dropped_ + at;
       std::vector<Outcome>& outcomes = outcomes_[shape_of(line)];
       if (is_at_tail_ || lines_read_ < kLinesBeforeRecall || !recall(outcomes, line)) {
+        repeats_ = 0;
         Outcome outcome = examine(begin, at);
         constexpr size_t kMostOutcomes = 16;
         if (outcomes.size() < kMostOutcomes && std::ranges::count(outcomes, outcome) == 0) {
@@ -354,6 +361,7 @@ class Scanner {
   uint64_t dropped_ = 0;   // how much of the log lies before the buffer
   uint64_t examined_ = 0;  // the offset in the log at which the last line with a key ends
   size_t lines_read_ = 0;
+  size_t repeats_ = 0;  // how many lines in a row have been recalled
   size_t counted_ = 0;  // the place in the buffer that line_ is the number of
   uint64_t line_ = 1;
   char newline_ = '\n';

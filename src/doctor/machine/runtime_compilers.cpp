@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/process.h"
 #include "doctor/toolkit_range.h"
+#include "host/nvcc.h"
 
 namespace cuarch {
 namespace {
@@ -37,14 +39,13 @@ Gpu first_gpu_of_second_ptxas(const std::string& source) {
   return kFirstBlackwell;
 }
 
-// "Cuda compilation tools, release 12.8, V12.8.93"
+// It tells its version in nvcc's words.
 std::optional<CudaVersion> ptxas_version(const fs::path& path) {
-  const Strings words = split(run_process({path.string(), "--version"}).out, " ,\r\n");
-  const auto release = std::ranges::find(words, "release");
-  if (release == words.end() || release + 1 == words.end()) {
+  try {
+    return query_nvcc({.path = path}).version;
+  } catch (const InputError&) {
     return std::nullopt;
   }
-  return CudaVersion::parse(*(release + 1));
 }
 
 // Triton falls back to its own where the variable names one that does not run.
