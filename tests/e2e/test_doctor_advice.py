@@ -19,6 +19,11 @@ def hints(log, *flags):
     return [finding["hint"] or "" for finding in document["findings"]]
 
 
+def test_each_own_cause_of_a_message_has_its_own_name():
+    names = [row["says"][0] for row in MESSAGES if "code" in row]
+    assert [name for name in names if names.count(name) > 1] == []
+
+
 def test_every_cause_that_is_named_exists():
     named = {kind for row in MESSAGES for kind in row.get("causes", [])}
     assert (named | set(re.findall(r'\bkind = "([a-z-]+)"', SOURCE))) - set(CAUSES) == set()
