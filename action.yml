@@ -2,9 +2,15 @@ name: cuarch audit
 description: Posts which GPUs a build runs on, and what a pull request makes it gain and lose, to the job summary.
 inputs:
   path:
-    description: The wheels, binaries, folders or lock files to audit, one path or pattern on each line.
+    description: The wheels, binaries, folders or lock files to audit, one path or pattern on each line. `**` is any depth.
   trace:
     description: The folder of a project to trace, such as ".". On a pull request, its base is traced too.
+  check:
+    description: Whether to run `cuarch check` on the manifest.
+    default: "false"
+  compile:
+    description: Whether `trace` and `check` also compile what has changed. Toolkits and results are cached.
+    default: "false"
   cuda:
     description: The toolkits to trace for, such as "11.8, 12.8".
   archs:
@@ -19,7 +25,7 @@ inputs:
   write:
     description: Folders that the traced build, or the command of `run`, may write to, one on each line.
   since:
-    description: The commit to compare the trace, or a lock file in `path`, with.
+    description: The commit to compare the trace, the check, or a lock file in `path`, with.
     default: ${{ github.event.pull_request.base.sha }}
   run:
     description: A command to try on pretend GPUs, for the shell, such as "pytest tests".
@@ -44,7 +50,7 @@ inputs:
   driver:
     description: The oldest driver that it must run on.
   manifest:
-    description: A manifest to hold the build to.
+    description: A manifest to check, or to hold the build to.
   variant:
     description: The manifest's variant that was built.
   strict:
@@ -72,11 +78,30 @@ runs:
         mkdir -p "$RUNNER_TEMP/cuarch/path"
         ln -sf ../bin/cuarch "$RUNNER_TEMP/cuarch/path"
         echo "$RUNNER_TEMP/cuarch/path" >>"$GITHUB_PATH"
-    - name: Trace, run, audit and compare
+    - name: Cache the toolkits
+      if: inputs.compile == 'true'
+      uses: actions/cache@v4
+      with:
+        path: |
+          ~/.cache/cuarch/toolkits
+          ~/.cache/cuarch/headers
+          ~/.cache/cuarch/compilers
+          ~/.cache/cuarch/torch-*
+        key: cuarch-toolkits-${{ runner.os }}-${{ runner.arch }}-${{ github.job }}-${{ strategy.job-index }}-${{ hashFiles('.github/workflows/*', '**/cuarch.toml') }}
+    - name: Cache what was compiled
+      if: inputs.compile == 'true'
+      uses: actions/cache@v4
+      with:
+        path: ~/.cache/cuarch/compiled
+        key: cuarch-compiled-${{ runner.os }}-${{ runner.arch }}-${{ github.job }}-${{ strategy.job-index }}-${{ github.sha }}
+        restore-keys: cuarch-compiled-${{ runner.os }}-${{ runner.arch }}-${{ github.job }}-${{ strategy.job-index }}-
+    - name: Trace, check, run, audit and compare
       shell: bash
       env:
         INPUT_PATH: ${{ inputs.path }}
         INPUT_TRACE: ${{ inputs.trace }}
+        INPUT_CHECK: ${{ inputs.check }}
+        INPUT_COMPILE: ${{ inputs.compile }}
         INPUT_CUDA: ${{ inputs.cuda }}
         INPUT_ARCHS: ${{ inputs.archs }}
         INPUT_TORCH: ${{ inputs.torch }}

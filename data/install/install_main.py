@@ -7,15 +7,15 @@ Which files an installer would take is worked out here, with pip's own code. cua
 from __future__ import annotations
 
 import dataclasses
-import importlib.util
 import json
 import os
 import re
 import sys
-import sysconfig
 import threading
 from pathlib import Path
 from typing import Any
+
+from install_pip import has_pip
 
 
 def finish(answer: dict[str, Any]) -> None:
@@ -24,14 +24,7 @@ def finish(answer: dict[str, Any]) -> None:
     os._exit(0)
 
 
-if importlib.util.find_spec("pip") is None:
-    # An environment that uv made has no pip, but Python brings one along.
-    for folder in (
-        Path(sysconfig.get_path("stdlib"), "ensurepip/_bundled"),
-        Path("/usr/share/python-wheels"),
-    ):
-        sys.path += [str(wheel) for wheel in folder.glob("pip-*.whl")]
-if importlib.util.find_spec("pip") is None:
+if not has_pip():
     finish({"error": f"{sys.executable} has no pip", "hint": "install it, or use `uv run --with pip cuarch`"})
 
 import install_locks  # noqa: E402

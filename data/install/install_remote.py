@@ -19,7 +19,14 @@ HINT = "cuarch uses pip's settings for proxies, certificates and credentials, an
 class RemoteFile(io.RawIOBase):
     """Opening it asks for one part. A server without parts answers with all, which chunks() then gives."""
 
-    def __init__(self, download: Download, connect: Callable[[], Any], count: Callable[[int], None]) -> None:
+    def __init__(
+        self,
+        download: Download,
+        connect: Callable[[], Any],
+        count: Callable[[int], object],
+        read_ahead: int = BLOCK_BYTES,
+    ) -> None:
+        self.read_ahead = read_ahead
         self.url = download.url
         self.connect = connect
         self.count = count
@@ -119,6 +126,6 @@ class RemoteFile(io.RawIOBase):
             if first <= start and end <= first + len(part):
                 return part[start - first : end - first]
         first = max(0, min(start, self.size - BLOCK_BYTES))
-        part = b"".join(self.between(first, min(self.size, max(end, first + BLOCK_BYTES))))
+        part = b"".join(self.between(first, min(self.size, max(end, first + self.read_ahead))))
         self.parts.append((first, part))
         return part[start - first : end - first]

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ctypes
 import faulthandler
+import gc
 import json
 import os
 import signal
@@ -127,6 +128,10 @@ class Steps:
         runs = tell("select", tests=[item.nodeid for item in items])["run"]
         items[:] = [item for item, is_chosen in zip(items, runs) if is_chosen]
 
+    def pytest_collection_finish(self) -> None:
+        # Many suites collect garbage after each test, which would walk every test that was collected.
+        gc.freeze()
+
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Iterator[None]:
         with self.marked(item.nodeid, is_import=False):
@@ -161,6 +166,8 @@ def is_wanted() -> bool:
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests() -> None:
     if is_wanted():
+        # The GPUs run side by side, and threads that spin would take the others' cores.
+        os.environ.setdefault("OMP_WAIT_POLICY", "passive")
         cuarch_comparisons.let_comparisons_pass(process.cuarch_read_backs)
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import sys
+import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -24,6 +25,8 @@ PLAIN_OPERATORS = {"_local_scalar_dense", "record_stream", "set_", "resize_", "i
 MASKED_OPERATORS = {"index", "index_put", "index_put_", "_index_put_impl_"}
 # PyTorch's allocator keeps blocks up to this size apart, and takes from them the counts that it reads back.
 SMALL_BLOCK_BYTES = 1 << 20
+# A test with more operators is a reference that loops over tokens or tiles, and would take minutes.
+MOST_OPERATORS = 20_000
 COMPARISONS = {"equal", "allclose"}
 
 
@@ -41,7 +44,28 @@ def small_results_computed() -> Iterator[None]:
     try:
         yield
     finally:
-        dispatching._pop_mode()
+        leave(mode)
+        mode.is_over = True
+
+
+def leave(mode: Any) -> bool:
+    """It can't be left from within an operator, or from below another mode."""
+    dispatching = sys.modules["torch.utils._python_dispatch"]
+    if dispatching._get_current_dispatch_mode() is not mode:
+        return False
+    dispatching._pop_mode()
+    return True
+
+
+def leave_soon(mode: Any) -> None:
+    """The profiler's hook is the first code of ours that runs once the operator has returned."""
+    usual = sys.getprofile()
+
+    def on_event(*_: object) -> None:
+        if leave(mode) or mode.is_over:
+            sys.setprofile(usual)
+
+    sys.setprofile(on_event)
 
 
 def tensors_in(value: object) -> Iterator[Any]:
@@ -183,17 +207,29 @@ def dispatch(operator: Any, args: Any, kwargs: Any) -> Any:
     return result
 
 
+def without_gaps(result: Any) -> Any:
+    """PyTorch can't take a list back from Python if one of its tensors is undefined."""
+    if not isinstance(result, list) or next(tensors_in(result), None) is None:
+        return result
+    return [sys.modules["torch"].empty(0) if item is None else item for item in result]
+
+
 @functools.cache
 def mode_class() -> Any:
     from torch.utils._python_dispatch import TorchDispatchMode
 
     class SmallResults(TorchDispatchMode):  # type: ignore[misc]
         supports_higher_order_operators = True
+        count = 0
+        is_over = False
 
         def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             if not hasattr(operator, "_schema"):
                 return operator(*args, **(kwargs or {}))
-            result = dispatch(operator, args, kwargs or {})
+            self.count += 1
+            if self.count == MOST_OPERATORS and threading.current_thread() is threading.main_thread():
+                leave_soon(self)
+            result = without_gaps(dispatch(operator, args, kwargs or {}))
             for tensor in tensors_in(result):
                 if tensor.is_cuda and is_plain(tensor):
                     clear_when_freed(tensor)

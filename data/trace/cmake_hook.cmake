@@ -11,7 +11,7 @@ function(_cuarch_trace_provide method name)
   if(origin STREQUAL "" OR (CUARCH_TRACE_OFFLINE AND origin MATCHES "^(/|file:)"))
     return()
   elseif(CUARCH_TRACE_OFFLINE AND NOT present)
-    file(MAKE_DIRECTORY "${arg_SOURCE_DIR}")
+    file(WRITE "${arg_SOURCE_DIR}/CMakeLists.txt" "")
     file(APPEND "${CUARCH_TRACE_NOTES}/hidden" "${name}\t${arg_SOURCE_DIR}\n")
     set_property(GLOBAL APPEND PROPERTY CUARCH_TRACE_HIDDEN "${arg_SOURCE_DIR}")
   elseif(NOT CUARCH_TRACE_OFFLINE)
@@ -21,6 +21,16 @@ function(_cuarch_trace_provide method name)
   endif()
   string(TOUPPER "${name}" upper)
   set(FETCHCONTENT_SOURCE_DIR_${upper} "${arg_SOURCE_DIR}" CACHE PATH "" FORCE)
+endfunction()
+
+# FetchContent_Populate asks no provider. It sets this variable before it looks for a provided folder.
+function(_cuarch_trace_populate variable access upper)
+  string(TOLOWER "${upper}" name)
+  get_property(details GLOBAL PROPERTY "_FetchContent_${name}_savedDetails")
+  if(access STREQUAL "MODIFIED_ACCESS" AND details AND NOT FETCHCONTENT_SOURCE_DIR_${upper})
+    cmake_language(EVAL CODE
+      "_cuarch_trace_provide(none ${name} SOURCE_DIR [==[${FETCHCONTENT_BASE_DIR}/${name}-src]==] ${details})")
+  endif()
 endfunction()
 
 # The first toolkit that wants it downloads it, and the others wait.
@@ -82,4 +92,7 @@ function(_cuarch_trace_finish directory)
 endfunction()
 
 cmake_language(SET_DEPENDENCY_PROVIDER _cuarch_trace_provide SUPPORTED_METHODS FETCHCONTENT_MAKEAVAILABLE_SERIAL)
+if(CUARCH_TRACE_OFFLINE)
+  variable_watch(contentNameUpper _cuarch_trace_populate)
+endif()
 cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL _cuarch_trace_finish "${CMAKE_SOURCE_DIR}")

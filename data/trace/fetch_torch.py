@@ -1,129 +1,79 @@
-"""Usage: python fetch_torch.py VERSION|WHEEL FOLDER
+"""Usage: python fetch_torch.py VERSION|WHEEL FOLDER [headers]
 
-Unpacks the build files of a PyTorch wheel. One on an index is read by range requests, through pip's own
-session, so that pip's index, certificates, proxy and credentials all apply.
+Unpacks the build files of a PyTorch wheel, and its headers if they are asked for. pip's own finder says which
+file of an index that is, and only the parts that are needed are fetched.
 """
 
 from __future__ import annotations
 
-import ensurepip
-import html
-import importlib
-import importlib.util
-import io
+import platform
 import re
 import sys
+import tempfile
 import urllib.parse
 import urllib.request
 import zipfile
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-WANTED = re.compile(
+from install_pip import has_pip
+
+BUILD_FILES = re.compile(
     r"torch/(share/cmake/.*\.cmake|version\.py|torch_version\.py|_appdirs\.py|_vendor/packaging/\w+\.py"
     r"|utils/(cpp_extension|_cpp_extension_versioner|file_baton)\.py"
     r"|include/torch/(csrc/api/include/torch|headeronly)/version\.h)"
 )
-BLOCK_BYTES = 1 << 17
+# The files are the same for every Python, so a release that has no wheel for this one will do too.
+OTHER_PYTHONS = ("3.12.0", "3.10.0", "3.14.0", "3.8.0")
 
 
-class RemoteFile(io.RawIOBase):
-    def __init__(self, session: Any, url: str) -> None:
-        self.session = session
-        self.url = url
-        self.position = 0
-        self.size = int(self.request(0, 0).headers["Content-Range"].split("/")[1])
+def open_release(version: str, read_ahead: int) -> Any:
+    if not has_pip():
+        sys.exit(f"{sys.executable} has no pip")
+    from install_index import Index
+    from install_remote import RemoteFile
+    from install_target import Target
+    from pip._vendor.packaging.specifiers import SpecifierSet
 
-    def request(self, first: int, last: int) -> Any:
-        headers = {"Range": f"bytes={first}-{last}", "Accept-Encoding": "identity"}
-        response = self.session.get(self.url, headers=headers, stream=True)
-        response.raise_for_status()
-        if response.status_code != 206:
-            sys.exit(
-                "the index does not serve parts of files, so the whole wheel would have to be downloaded"
-            )
-        return response
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self.position
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self.position = (0, self.position, self.size)[whence] + offset
-        return self.position
-
-    def readinto(self, buffer: Any) -> int:
-        end = min(self.size, self.position + len(buffer))
-        data = self.request(self.position, end - 1).content if end > self.position else b""
-        buffer[: len(data)] = data
-        self.position += len(data)
-        return len(data)
-
-
-def pip_settings() -> tuple[Any, Any]:
-    """pip's options, and a session made from them."""
-    if importlib.util.find_spec("pip") is None:
-        # An environment that uv made has no pip, but Python brings one along.
-        sys.path += [str(wheel) for wheel in Path(ensurepip.__file__).parent.glob("_bundled/pip-*.whl")]
-    command = importlib.import_module("pip._internal.commands").create_command("download")
-    options, _ = command.parse_args(["--no-cache-dir", "--no-input"])
-    return options, command._build_session(options)
-
-
-def links_at(session: Any, place: str) -> list[str]:
-    folder = Path(
-        urllib.request.url2pathname(place[len("file://") :]) if place.startswith("file://") else place
+    wanted = SpecifierSet(f"=={version}.*" if re.fullmatch(r"\d+(\.\d+)?", version) else f"=={version}")
+    for python in (platform.python_version(), *OTHER_PYTHONS):
+        target = Target("x86_64", python)
+        index = Index(Path.cwd(), target)
+        files = [
+            file for file in index.files_of("torch") if re.fullmatch(r"cu\d.*", file.version.local or "cu0")
+        ]
+        for download in index.releases("torch", files, wanted, {}):
+            if download.is_wheel and download.url.startswith("file:"):
+                return Path(urllib.request.url2pathname(urllib.parse.urlsplit(download.url).path))
+            if download.is_wheel:
+                return in_parts_or_whole(RemoteFile(download, lambda own=index: own, int, read_ahead))  # type: ignore[misc]
+    sys.exit(
+        index.complaints.messages[0]
+        if index.complaints.messages
+        else "pip's index has no Linux wheel of that version for CUDA"
     )
-    if folder.is_dir() and not (folder / "index.html").exists():
-        return [path.resolve().as_uri() for path in folder.iterdir()]
-    if folder.is_dir():
-        place = (folder / "index.html").resolve().as_uri()
-    elif "://" not in place:
-        return []
-    page = session.get(place, headers={"Accept": "text/html"})
-    if page.status_code == 404:
-        return []
-    page.raise_for_status()
-    return [
-        urllib.parse.urljoin(page.url, html.unescape(link))
-        for link in re.findall(r'href="([^"#]*)', page.text)
-    ]
 
 
-def open_release(version: str) -> IO[bytes]:
-    options, session = pip_settings()
-    indexes = [] if options.no_index else [options.index_url, *options.extra_index_urls]
-    for place in [*options.find_links, *(f"{index.rstrip('/')}/torch/" for index in indexes)]:
-        fitting = {}
-        for link in links_at(session, place):
-            # The build files are the same for every Python, processor and CUDA version.
-            name = re.search(
-                r"/torch-([^-+/]+)(\+cu[^-]+)?-[^/]*linux[^/]*x86_64\.whl$", urllib.parse.unquote(link)
-            )
-            if name and f"{name[1]}.".startswith(f"{version}."):
-                fitting[tuple(int(number) for number in re.findall(r"\d+", name[1]))] = link
-        if fitting:
-            link = fitting[max(fitting)]
-            if link.startswith("file:"):
-                return Path(urllib.request.url2pathname(urllib.parse.urlparse(link).path)).open("rb")
-            return io.BufferedReader(RemoteFile(session, link), BLOCK_BYTES)
-    sys.exit("pip's index has no Linux wheel of that version for CUDA")
+def in_parts_or_whole(remote: Any) -> Any:
+    if remote.seekable():
+        return remote
+    whole = tempfile.TemporaryFile()  # noqa: SIM115
+    whole.writelines(remote.chunks())
+    return whole
 
 
-def main(wanted: str, folder: Path) -> None:
-    source = Path(wanted) if wanted.lower().endswith(".whl") else open_release(wanted)
+def main(wanted: str, folder: Path, wants_headers: bool) -> None:
+    is_wheel = wanted.lower().endswith(".whl")
+    source = Path(wanted) if is_wheel else open_release(wanted, 1 << (21 if wants_headers else 17))
     with zipfile.ZipFile(source) as wheel:
         # In the order of the file, so that neighbours share a request.
         members = sorted(wheel.infolist(), key=lambda member: member.header_offset)
         names = [member.filename for member in members]
         if "torch/lib/libtorch_cuda.so" not in names:
             sys.exit("that wheel is not a PyTorch for CUDA on Linux")
-        wheel.extractall(folder, [name for name in names if WANTED.fullmatch(name)])
+        for name in names:
+            if BUILD_FILES.fullmatch(name) or (wants_headers and name.startswith("torch/include/")):
+                wheel.extract(name, folder)
     libraries = [Path(name).name for name in names if re.fullmatch(r"torch/lib/[\w.-]+\.so", name)]
     (folder / "libraries").write_text("\n".join(libraries))
     (folder / "torch/include/torch/csrc/api/include").mkdir(parents=True, exist_ok=True)
@@ -131,4 +81,7 @@ def main(wanted: str, folder: Path) -> None:
     (folder / "version").write_text(version[0])
 
 
-main(sys.argv[1], Path(sys.argv[2]))
+try:
+    main(sys.argv[1], Path(sys.argv[2]), "headers" in sys.argv[3:])
+except Exception as error:
+    sys.exit(str(error.args[0] if type(error).__name__ == "Problem" else error))

@@ -1,7 +1,7 @@
 """The PyTorch of `cuarch trace`: a release's real build files, and as much around them as a setup.py uses.
 
-It is that of a machine with no GPU. Anything else raises an error, since a made-up answer could change what
-the build compiles.
+It has its GPU from nvidia-smi, so that the trace learns who asks. Anything else raises an error, since a
+made-up answer could change what the build compiles.
 """
 
 from __future__ import annotations
@@ -9,6 +9,8 @@ from __future__ import annotations
 import contextlib
 import importlib
 import importlib.util
+import os
+import subprocess
 import sys
 import types
 from pathlib import Path
@@ -40,8 +42,21 @@ def _returns(value: object) -> Callable[..., object]:
     return lambda *_arguments, **_keywords: value
 
 
-def _no_gpu(*_arguments: object, **_keywords: object) -> NoReturn:
-    raise RuntimeError("No CUDA GPUs are available: a trace sees none, so give it --archs")
+_HAS_GPU = os.environ.get("CUDA_VISIBLE_DEVICES") != ""
+
+
+def _gpu(*_arguments: object, **_keywords: object) -> Any:
+    if not _HAS_GPU:
+        raise RuntimeError("No CUDA GPUs are available")
+    query = ["nvidia-smi", "--query-gpu=compute_cap,name", "--format=csv,noheader"]
+    number, name = subprocess.check_output(query, text=True).strip().split(", ")
+    major, minor = map(int, number.split("."))
+    return types.SimpleNamespace(name=name, major=major, minor=minor)
+
+
+def _capability(*_arguments: object, **_keywords: object) -> tuple[int, int]:
+    gpu = _gpu()
+    return gpu.major, gpu.minor
 
 
 __getattr__ = _lacking("torch")
@@ -64,18 +79,22 @@ _module("torch._utils_internal", get_file_path=lambda *parts: str(_HERE.parent.j
 _module(
     "torch.cuda",
     _is_compiled=_returns(True),
-    is_available=_returns(False),
-    device_count=_returns(0),
-    get_arch_list=_returns([]),
-    current_device=_no_gpu,
-    get_device_capability=_no_gpu,
-    get_device_name=_no_gpu,
-    get_device_properties=_no_gpu,
+    is_available=_returns(_HAS_GPU),
+    is_initialized=_returns(False),
+    is_bf16_supported=_returns(_HAS_GPU),
+    device_count=_returns(int(_HAS_GPU)),
+    get_arch_list=lambda: ["sm_{}{}".format(*_capability())] if _HAS_GPU else [],
+    current_device=_returns(0),
+    get_device_capability=_capability,
+    get_device_name=lambda *_: _gpu().name,
+    get_device_properties=_gpu,
 )
+_module("torch.cuda.nccl", version=_returns((2, 28, 3)))
 _module("torch.xpu", _is_compiled=_returns(False), is_available=_returns(False), get_arch_list=_returns([]))
 _module("torch.distributed", is_available=_returns(True), is_initialized=_returns(False))
 _module("torch.backends", __path__=[])
 _module("torch.backends.cuda", is_built=_returns(True))
+_module("torch.backends.cudnn", is_available=_returns(True), version=_returns(91300))
 _module("torch.backends.mps", is_built=_returns(False), is_available=_returns(False))
 _module("torch.backends.openmp", is_available=_returns(True))
 _module("torch.utils", __path__=[str(_HERE / "utils")], cmake_prefix_path=str(_HERE / "share/cmake"))

@@ -109,9 +109,12 @@ def trace(
     out: StrPath | None = None,
     save: bool = False,
     strict: bool = False,
+    compile: bool | str | Iterable[str] = False,
+    install: bool = False,
 ) -> Trace:
     """Runs the project's own build with a stand-in toolkit. A `command` that is one string is for the shell.
 
+    `compile` is true, or the patterns of the sources to compile with the real toolkits.
     What nvcc would refuse makes `ok` false. Raises Error if the build fails or compiles no CUDA source.
     """
     words = flags(archs=" ".join(_each(archs or ())), torch=torch, fleet=fleet, since=since, offline=offline)
@@ -121,6 +124,10 @@ def trace(
     words += [f"--gpu={gpu}" for gpu in _each(gpus or ())]
     words += [f"--env={name}={value}" for name, value in (env or {}).items()]
     words += [f"--write={place}" for place in _each(write)]
+    if isinstance(compile, bool):
+        words += flags(compile=compile, install=install)
+    else:
+        words += [f"--compile={pattern}" for pattern in _each(compile)] + flags(install=install)
     if folder is not None:
         words.append(os.path.abspath(folder))
     if command:

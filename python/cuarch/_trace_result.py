@@ -17,6 +17,8 @@ class TracedSource:
     rejected_flags: tuple[str, ...]
     binaries: tuple[str, ...]
     generated: bool
+    compiled: str | None = None
+    """One of "ok", "failed" and "skipped", with `compile`."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,7 @@ def _read_sources(sources: Json) -> dict[str, TracedSource]:
             rejected_flags=tuple(source["rejected_flags"]),
             binaries=tuple(source["binaries"]),
             generated=source["generated"],
+            compiled=source.get("compiled"),
         )
         for path, source in sources.items()
     }

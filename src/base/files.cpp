@@ -127,13 +127,19 @@ std::string display_path(const fs::path& path) {
   return relative.empty() || relative.size() >= path.string().size() ? path.string() : relative;
 }
 
-TempDir::TempDir() {
+fs::path temporary_folder() {
   std::error_code error;
-  const fs::path parent = fs::temp_directory_path(error);
+  fs::path parent = fs::temp_directory_path(error);
   if (error) {
     fail("use", "$TMPDIR", error.value());
   }
-  std::string pattern = (parent / "cuarch-XXXXXX").string();
+  return parent;
+}
+
+TempDir::TempDir() : TempDir(temporary_folder() / "cuarch-") {}
+
+TempDir::TempDir(const fs::path& start) {
+  std::string pattern = start.string() + "XXXXXX";
   if (mkdtemp(pattern.data()) == nullptr) {
     fail("create", pattern, errno);
   }

@@ -29,10 +29,15 @@ std::string relative_source(const fs::path& source, const fs::path& root);
 // The path as a user would type it: relative, where it lies in or just above the current folder.
 std::string display_path(const fs::path& path);
 
+// TMPDIR, or the system's.
+fs::path temporary_folder();
+
 // A fresh folder, removed with everything in it at the end of the scope.
 class TempDir {
  public:
   TempDir();
+  // Its name is `start` and six random letters.
+  explicit TempDir(const fs::path& start);
   ~TempDir();
   TempDir(const TempDir&) = delete;
   TempDir& operator=(const TempDir&) = delete;

@@ -8,18 +8,40 @@
 
 namespace cuarch {
 
+namespace {
+
+// The parser's own way to watch the depth, a callback, takes quadratic time for a long array.
+int depth_of(std::string_view text) {
+  int depth = 0;
+  int deepest = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '"') {
+      while (++at < text.size() && text[at] != '"') {
+        at += text[at] == '\\' ? 1 : 0;
+      }
+    } else if (text[at] == '/') {
+      const std::string_view end = text.substr(at, 2) == "/*" ? "*/" : "\n";
+      at = std::min(text.find(end, at + 2), text.size()) + end.size() - 1;
+    } else if (text[at] == '[' || text[at] == '{') {
+      deepest = std::max(deepest, ++depth);
+    } else if (text[at] == ']' || text[at] == '}') {
+      --depth;
+    }
+  }
+  return deepest;
+}
+
+}  // namespace
+
 Json parse_json(SourceText source) {
   constexpr int kMaxDepth = 64;
   const auto text = std::make_shared<const SourceText>(std::move(source));
-  const auto refuse_deep = [&](int depth, Json::parse_event_t, const Json&) {
-    if (depth <= kMaxDepth) {
-      return true;
-    }
+  if (depth_of(text->text) > kMaxDepth) {
     throw InputError(fmt::format("{} is nested more than {} deep", text->name, kMaxDepth),
                      "check that this is the right file");
-  };
+  }
   try {
-    return Json::parse(text->text, refuse_deep, true, true);
+    return Json::parse(text->text, nullptr, true, true);
   } catch (const Json::exception& error) {
     const std::string_view what = error.what();
     const size_t dash = what.find(" - ");

@@ -231,6 +231,21 @@ std::optional<std::string> env(const std::string& name) {
   return value;
 }
 
+std::optional<std::string> env(const std::string& name, const Strings& variables) {
+  std::string value = env(name).value_or("");
+  for (const std::string& variable : variables) {
+    if (variable == name || variable.starts_with(name + "=")) {
+      value = variable.substr(std::min(name.size() + 1, variable.size()));
+    }
+  }
+  return value.empty() ? std::nullopt : std::optional(value);
+}
+
+std::string with_first_entry(const std::string& name, const std::string& entry, const Strings& variables) {
+  const std::optional<std::string> rest = env(name, variables);
+  return name + "=" + entry + (rest ? ":" + *rest : "");
+}
+
 Strings own_environment() { return environment_with({}); }
 
 std::optional<fs::path> find_program(const std::string& name) {

@@ -47,6 +47,11 @@ ProcessResult run_process(const Strings& command, const ProcessOptions& options 
 
 // An environment variable. An empty one counts as unset.
 std::optional<std::string> env(const std::string& name);
+// The same for a program that is given `variables` as its ProcessOptions::environment.
+std::optional<std::string> env(const std::string& name, const Strings& variables);
+// NAME=VALUE, with `entry` in front of the list that such a program would have in that variable.
+std::string with_first_entry(const std::string& name, const std::string& entry,
+                             const Strings& variables = {});
 // All of them, as NAME=VALUE.
 Strings own_environment();
 // A program as the shell would find it: on PATH, unless the name has a slash.

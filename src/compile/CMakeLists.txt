@@ -1,1 +1,1 @@
-cuarch_library(compile USES lock)
+cuarch_library(compile USES trace)

@@ -3,74 +3,17 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <atomic>
+#include <deque>
 
-#include "base/error.h"
-#include "base/parallel.h"
-#include "base/process.h"
 #include "base/quote.h"
+#include "compile/compiler.h"
 #include "plan/dispatch_header.h"
 #include "plan/sources.h"
 
 namespace cuarch {
 namespace {
 
-constexpr std::chrono::minutes kProbePatience{5};
-constexpr std::chrono::minutes kSourcePatience{120};
-
-// Finds a toolkit for each version, asking each nvcc at most once.
-class ToolkitFinder {
- public:
-  explicit ToolkitFinder(const CompileOptions& options) : options_(options), unasked_(installed_nvccs()) {
-    for (const std::string& path : options.nvccs) {
-      known_.push_back(query_nvcc({path, "--nvcc"}));
-    }
-    std::ranges::reverse(unasked_);
-  }
-
-  std::optional<Nvcc> find(CudaVersion version) {
-    while (true) {
-      if (const auto found = std::ranges::find(known_, version, &Nvcc::version); found != known_.end()) {
-        return *found;
-      }
-      if (unasked_.empty()) {
-        break;
-      }
-      try {
-        known_.push_back(query_nvcc(unasked_.back()));
-      } catch (const InputError& error) {
-        broken_.emplace_back(error.what());
-      }
-      unasked_.pop_back();
-    }
-    if (!options_.install) {
-      return std::nullopt;
-    }
-    if (options_.progress) {
-      options_.progress("installing CUDA " + version.str());
-    }
-    return known_.emplace_back(install_toolkit(version));
-  }
-
-  std::string what_was_found() const {
-    Strings parts;
-    for (const Nvcc& nvcc : known_) {
-      if (std::ranges::count(parts, nvcc.version.str()) == 0) {
-        parts.push_back(nvcc.version.str());
-      }
-    }
-    return (parts.empty() ? "" : " (only " + join_and(parts) + ")") +
-           (broken_.empty() ? "" : "; " + join(broken_, "; "));
-  }
-
- private:
-  const CompileOptions& options_;
-  std::vector<NvccPath> unasked_;
-  std::vector<Nvcc> known_;
-  Strings broken_;
-};
-
-// One compilation that a plan asks for. Plans that ask for the same command share a run.
+// One compilation that a plan asks for.
 struct Task {
   size_t plan;
   std::string file;  // empty for the probe
@@ -98,15 +41,6 @@ std::vector<Task> probe_tasks(const VariantBuild& build, size_t index) {
 
 std::vector<Task> source_tasks(const VariantBuild& build, size_t index, const fs::path& scratch,
                                Findings& findings) {
-  if (!build.plan) {
-    findings.push_back(
-        {.code = Code::not_checked,
-         .severity = Severity::warning,
-         .message = fmt::format("`{}` is traced, so the manifest names no source to compile", build.label),
-         .hint = "`--compile` alone tries its flags",
-         .subject = build.subject()});
-    return {};
-  }
   const Plan& plan = *build.plan;
   const std::string header = dispatch_header(plan);
   const fs::path include = scratch / fingerprint(header);
@@ -141,51 +75,70 @@ std::vector<Task> source_tasks(const VariantBuild& build, size_t index, const fs
   return tasks;
 }
 
-// The start of the plan's commands, or nothing if it can't be checked here.
-Strings prepare(const VariantBuild& build, ToolkitFinder& finder, const CompileOptions& options,
-                CompileResult& result) {
-  const CudaVersion cuda = build.cuda;
+// Nothing if the plan can't be checked here.
+std::optional<RealToolkit> toolkit_for(const VariantBuild& build, ToolkitFinder& finder,
+                                       const PlanCompilation& what, CompileResult& result) {
   const Subject subject{build.variant->name, build.platform};
-  result.nvcc = finder.find(cuda);
-  if (!result.nvcc) {
+  std::optional<RealToolkit> toolkit = finder.find(build.cuda, what.sources);
+  if (!toolkit) {
     result.findings.push_back(
         {.code = Code::not_checked,
          .severity = Severity::warning,
-         .message = fmt::format("`{}` is not checked: no nvcc {} was found{}", build.label, cuda.str(),
-                                finder.what_was_found()),
-         .hint = cuda.major < 12 ? "name one with `--nvcc PATH`"
-                                 : "name one with `--nvcc PATH`, or let `--install` fetch it with micromamba",
+         .message = fmt::format("`{}` is not checked: {}", build.label, finder.lack_of(build.cuda)),
+         .hint = ToolkitFinder::how_to_get(build.cuda),
          .where = build.variant->where,
          .subject = subject});
-    return {};
+    return std::nullopt;
   }
-  Strings command = {result.nvcc->path.string()};
-  const Strings flags =
-      build.plan ? flag_words(*build.plan, options.flags) : split(join(options.flags, " "), " =");
-  const auto compiler = host_compiler(*result.nvcc, ccbin_in(flags));
-  if (!compiler) {
-    return command;
+  result.nvcc = toolkit->nvcc;
+  const Strings flags = build.plan ? flag_words(*build.plan, what.flags) : split(join(what.flags, " "), " =");
+  if (ccbin_in(flags)) {
+    toolkit->host_compiler.clear();
   }
-  // Only CMake reads CUDAHOSTCXX by itself.
-  if (env("CUDAHOSTCXX") && !ccbin_in(flags)) {
-    append(command, {"-ccbin", compiler->path});
-  }
-  result.findings = check_host_compiler(build.facts(), build.facts().toolkit(cuda), *compiler, flags);
+  const auto compiler = toolkit->host_compiler.empty()
+                            ? host_compiler({.path = toolkit->nvcc}, ccbin_in(flags))
+                            : host_compiler({}, toolkit->host_compiler);
+  result.findings =
+      compiler ? check_host_compiler(build.facts(), build.facts().toolkit(build.cuda), *compiler, flags)
+               : Findings{};
   for (Finding& finding : result.findings) {
     finding.message.insert(0, fmt::format("`{}`{}: ", build.label,
                                           finding.severity == Severity::error ? " is not checked" : ""));
     finding.subject = subject;
   }
-  return has_error(result.findings) ? Strings{} : command;
+  return has_error(result.findings) ? std::nullopt : toolkit;
 }
 
-CompileFailure failure_of(const VariantBuild& build, const Task& task, const ProcessResult& outcome) {
+compile::SourceUnit unit_of(const VariantBuild& build, const RealToolkit& toolkit, const Task& task,
+                            const fs::path& scratch) {
+  const fs::path root = fs::absolute(build.manifest->root());
+  // The real nvcc is to judge the flags, so it gets them as they are.
+  Strings more = task.command;
+  for (const fs::path& folder : toolkit.includes) {
+    more.push_back("--system-include=" + folder.string());
+  }
+  const compile::SourceUnit start{
+      .name = task.file.empty() ? "the flags of " + build.label : display_path(task.file),
+      .directory = root,
+      .source = task.file.empty() ? scratch / "probe.cu" : root / task.file,
+      .places = std::make_shared<const compile::Places>(compile::Places{
+          .project = root, .top = root, .temporary = scratch.parent_path(), .toolkit = toolkit.includes})};
+  compile::SourceUnit unit = with_nvcc(start, toolkit, {}, more);
+  unit.include_folders =
+      with_nvcc(start, toolkit,
+                read_nvcc_command(build.facts(), build.facts().toolkit(build.cuda), task.command), {})
+          .include_folders;
+  unit.variables.clear();
+  return unit;
+}
+
+CompileFailure failure_of(const VariantBuild& build, const Task& task, const compile::SourceUnit& unit,
+                          const compile::UnitResult& outcome) {
   const std::string groups = some_names(task.source.groups, build.plan ? task.source.groups.size() : 3);
-  const std::string output = outcome.err + outcome.out;
   return {task.file.empty() ? "the flags of " + groups
                             : fmt::format("`{}` of {}", display_path(task.file), groups),
-          task.source.targets, shell_join(task.command),
-          outcome.timed_out || trim(output).empty() ? outcome.failure() : output,
+          task.source.targets, shell_join(unit.command) + " " + shell_quote(unit.source.string()),
+          outcome.failures.empty() ? outcome.doubt : outcome.failures.front().output,
           build.manifest->groups.empty()
               ? build.where()
               : build.manifest->groups[build.manifest->group_index(task.source.groups.front())].where};
@@ -199,54 +152,38 @@ std::string_view name_of(CompileResult::Status status) {
                                                    : "not-checked";
 }
 
-std::vector<CompileResult> compile_builds(const VariantBuilds& builds, const CompileOptions& options) {
-  const TempDir scratch;
-  const std::string probe = (scratch.path() / "probe.cu").string();
-  write_file(probe, "__global__ void cuarch_probe(int* out) { *out = 1; }\n");
-  ToolkitFinder finder(options);
+std::vector<CompileResult> compile_builds(const VariantBuilds& builds, const PlanCompilation& what,
+                                          const CompileOptions& options) {
+  const TempDir temporary;
+  const fs::path scratch = temporary.path() / "made";
+  write_file(scratch / "probe.cu", "__global__ void cuarch_probe(int* out) { *out = 1; }\n");
+  ToolkitFinder finder(builds.front().facts(), options);
   std::vector<CompileResult> results(builds.size());
   std::vector<Task> tasks;
-  std::map<Strings, ProcessResult> outcomes;
+  std::deque<compile::SourceUnit> units;
+  compile::Units all;
   for (size_t index = 0; index < builds.size(); ++index) {
     const VariantBuild& build = builds[index];
-    const Strings start = prepare(build, finder, options, results[index]);
-    if (start.empty()) {
+    const std::optional<RealToolkit> toolkit = toolkit_for(build, finder, what, results[index]);
+    if (!toolkit) {
       continue;
     }
-    for (Task& task : options.sources ? source_tasks(build, index, scratch.path(), results[index].findings)
-                                      : probe_tasks(build, index)) {
-      task.command.insert(task.command.begin(), start.begin(), start.end());
-      append(task.command, options.flags);
-      append(task.command, {"-c", task.file.empty() ? probe : task.file});
-      outcomes[task.command];
+    for (Task& task : what.sources ? source_tasks(build, index, scratch, results[index].findings)
+                                   : probe_tasks(build, index)) {
+      append(task.command, what.flags);
+      all.push_back(&units.emplace_back(unit_of(build, *toolkit, task, scratch)));
       tasks.push_back(std::move(task));
     }
   }
 
-  std::vector<std::pair<const Strings, ProcessResult>*> runs;
-  runs.reserve(outcomes.size());
-  for (auto& outcome : outcomes) {
-    runs.push_back(&outcome);
-  }
-  std::atomic<size_t> done = 0;
-  const auto compile = [&](size_t i) {
-    if (options.progress) {
-      options.progress(fmt::format("compiling: {} of {} done", done.load(), runs.size()));
-    }
-    const TempDir output;
-    Strings command = runs[i]->first;
-    append(command, {"-o", (output.path() / "out.o").string()});
-    runs[i]->second = run_process(
-        command, {options.sources ? kSourcePatience : kProbePatience, builds.front().manifest->root()});
-    ++done;
-  };
-  parallel_for(runs.size(), compile, options.jobs);
-
-  for (const Task& task : tasks) {
-    CompileResult& result = results[task.plan];
+  compile::Compiler compiler(options);
+  const std::vector<compile::UnitResult> outcomes = compiler.compile(all, compile::Extent::all);
+  for (size_t index = 0; index < tasks.size(); ++index) {
+    CompileResult& result = results[tasks[index].plan];
     ++result.compilations;
-    if (const ProcessResult& outcome = outcomes.at(task.command); !outcome.ok()) {
-      result.failures.push_back(failure_of(builds[task.plan], task, outcome));
+    if (!outcomes[index].has_symbols()) {
+      result.failures.push_back(
+          failure_of(builds[tasks[index].plan], tasks[index], units[index], outcomes[index]));
     }
     result.status = result.failures.empty() ? CompileResult::Status::passed : CompileResult::Status::failed;
   }

@@ -1,23 +1,18 @@
 // `check --compile`: the real nvcc of each variant gets the planned flags.
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "host/nvcc.h"
+#include "compile/toolkit_finder.h"
 #include "lock/variants.h"
 
 namespace cuarch {
 
-struct CompileOptions {
+struct PlanCompilation {
   bool sources = false;  // the groups' real sources, in place of a probe
-  Strings nvccs;         // tried before the usual install places
-  bool install = false;  // a missing toolkit is installed with micromamba
   Strings flags;         // for every compilation: include folders, a standard
-  unsigned jobs = 1;
-  std::function<void(const std::string&)> progress;
 };
 
 struct CompileFailure {
@@ -31,7 +26,7 @@ struct CompileFailure {
 struct CompileResult {
   enum class Status { passed, failed, not_checked };
   Status status = Status::not_checked;
-  std::optional<Nvcc> nvcc;
+  std::optional<fs::path> nvcc;
   size_t compilations = 0;
   std::vector<CompileFailure> failures;
   Findings findings;  // why it was not checked
@@ -40,6 +35,7 @@ struct CompileResult {
 std::string_view name_of(CompileResult::Status status);
 
 // One result for each build. Throws InputError if a named nvcc is broken or an installation fails.
-std::vector<CompileResult> compile_builds(const VariantBuilds& builds, const CompileOptions& options);
+std::vector<CompileResult> compile_builds(const VariantBuilds& builds, const PlanCompilation& what,
+                                          const CompileOptions& options);
 
 }  // namespace cuarch

@@ -3,197 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-
 #include <cstdlib>
-#include "cuda/arch_list.h"
-#include "cuda/nvcc_options.h"
-#include "cuda/rules.h"
+
+#include "base/quote.h"
+#include "cuda/nvcc_parts.h"
 
 namespace cuarch {
 namespace {
-
-// nvcc's lists are separated by commas, except within brackets or double quotes, which it then drops.
-Strings list_items(std::string_view list) {
-  Strings items(1);
-  bool is_quoted = false;
-  int depth = 0;
-  for (const char c : list) {
-    if (c == '"') {
-      is_quoted = !is_quoted;
-    } else if (c == '[') {
-      ++depth;
-    } else if (c == ']') {
-      --depth;
-    } else if (c == ',' && !is_quoted && depth == 0) {
-      items.emplace_back();
-    } else if (c != '\\') {
-      items.back() += c;
-    }
-  }
-  return items;
-}
-
-// Reads `-gencode`, `-arch` and `-code`. Each cubin is compiled from the PTX of some "virtual" architecture.
-class TargetReader {
- public:
-  TargetReader(const Facts& facts, const Toolkit& toolkit, NvccCommand& command)
-      : facts_(facts), toolkit_(toolkit), command_(command) {}
-
-  void run() {
-    for (const std::string& specification : command_.values("--generate-code")) {
-      read_gencode(specification);
-    }
-    const Strings codes = split(join(list_items(join(command_.values("--gpu-code"), ",")), ","), ",");
-    const std::optional<std::string> arch = command_.value("--gpu-architecture");
-    if (arch && codes.empty()) {
-      read_shorthand(*arch);
-    } else if (arch) {
-      read_pair(*arch, codes);
-    } else if (!codes.empty()) {
-      refuse_flag("-code=" + join(codes, ","), "-arch option not specified");
-    }
-    sort_unique(command_.targets);
-    refuse_family_pairs();
-  }
-
- private:
-  void refuse_flag(std::string flag, std::string message) {
-    command_.refusals.push_back({.what = std::move(flag), .message = std::move(message)});
-  }
-
-  void refuse_target(Target target, std::string message) {
-    command_.refusals.push_back({.kind = Refusal::Kind::target,
-                                 .what = target.str(),
-                                 .message = std::move(message),
-                                 .targets = {target}});
-  }
-
-  static std::string unsupported(const std::string& name) {
-    return fmt::format("Unsupported gpu architecture '{}'", name);
-  }
-
-  std::optional<Target> parse_target(const std::string& name) {
-    command_.has_lto_target = command_.has_lto_target || name.starts_with("lto_");
-    const std::string spelled = name.starts_with("lto_") ? "sm_" + name.substr(4) : name;
-    const std::optional<Target> target = Target::parse(spelled);
-    if (target && target->str() == spelled) {
-      return target;
-    }
-    refuse_flag(name.empty() ? "an empty target" : name, unsupported(name));
-    return std::nullopt;
-  }
-
-  void read_gencode(const std::string& specification) {
-    const std::string flag = "-gencode " + specification;
-    std::optional<std::string> arch;
-    std::optional<std::string> code;
-    for (const std::string& item : list_items(specification)) {
-      if (item.starts_with("arch=")) {
-        arch = item.substr(item.find('=') + 1);
-      } else if (item.starts_with("code=")) {
-        code = item.substr(item.find('=') + 1);
-      } else {
-        refuse_flag(flag, fmt::format("'{}' is not in 'keyword=value' format", item));
-        return;
-      }
-    }
-    if (!arch || !code) {
-      refuse_flag(flag, fmt::format("Option '--generate-code {}', missing {}", specification,
-                                    arch ? "code" : "arch"));
-      return;
-    }
-    read_pair(*arch, list_items(*code));
-  }
-
-  bool can_be_made_from(Target code, Target from) const {
-    if (code.is_ptx() || from.suffix == Suffix::a) {
-      return code.arch() == from.arch();
-    }
-    if (from.suffix == Suffix::f) {
-      return runs_on(facts_, from, facts_.gpu_of(code.sm));
-    }
-    return code.sm >= from.sm;
-  }
-
-  void read_pair(const std::string& arch, const Strings& codes) {
-    const std::optional<Target> from = parse_target(arch);
-    if (!from) {
-      return;
-    }
-    if (!from->is_ptx() && !arch.starts_with("lto_")) {
-      refuse_flag("arch=" + arch,
-                  fmt::format("Value of -arch option ('{}') must be a virtual code architecture", arch));
-      return;
-    }
-    for (const std::string& name : codes) {
-      std::optional<Target> code = parse_target(name);
-      if (!code) {
-        continue;
-      }
-      if (!code->is_ptx() && code->suffix == Suffix::plain && from->suffix == Suffix::f) {
-        code->suffix = Suffix::f;
-      }
-      command_.targets.push_back(*code);
-      if (code->sm > from->sm) {
-        command_.made_from_older.emplace_back(*code, *from);
-      }
-      const bool takes_from = toolkit_.accepts(from->arch());
-      if (!toolkit_.accepts(code->arch())) {
-        refuse_target(*code, unsupported(takes_from ? name : arch));
-      } else if (!takes_from) {
-        refuse_target(*from, unsupported(arch));
-      } else if (!can_be_made_from(*code, Target::ptx(from->arch()))) {
-        command_.refusals.push_back(
-            {.kind = Refusal::Kind::pair,
-             .what = fmt::format("{} from {}", name, arch),
-             .message =
-                 fmt::format("Incompatible code generation requested: arch='{}', code='{}'", arch, name),
-             .targets = {*code}});
-      }
-    }
-  }
-
-  // `-arch` without `-code`.
-  void read_shorthand(const std::string& arch) {
-    if (arch == "native") {
-      command_.asks_for_native = true;
-      return;
-    }
-    if (arch == "all" || arch == "all-major") {
-      append(command_.targets, resolve(facts_, parse_arch_list(facts_, arch), toolkit_));
-      return;
-    }
-    const std::optional<Target> target = parse_target(arch);
-    if (!target) {
-      return;
-    }
-    append(command_.targets, targets_of_arch_flag(*target));
-    if (!toolkit_.accepts(target->arch())) {
-      refuse_target(*target, unsupported(arch));
-    }
-  }
-
-  void refuse_family_pairs() {
-    for (const Target family : command_.targets) {
-      const Target plain{family.sm};
-      if (family.is_ptx() || family.suffix != Suffix::f || !toolkit_.accepts(family.arch()) ||
-          !std::ranges::binary_search(command_.targets, plain)) {
-        continue;
-      }
-      command_.refusals.push_back(
-          {.kind = Refusal::Kind::pair,
-           .what = fmt::format("{} beside {}", plain.str(), family.str()),
-           .message = fmt::format(
-               "The same GPU code (`{}`) generated for non family-specific and family-specific GPU arch",
-               plain.str()),
-           .targets = {plain, family}});
-    }
-  }
-
-  const Facts& facts_;
-  const Toolkit& toolkit_;
-  NvccCommand& command_;
-};
 
 // Whether a host compiler takes a flag that newer toolkits keep for themselves.
 bool is_host_flag_too(std::string_view name) {
@@ -204,15 +20,15 @@ bool is_host_flag_too(std::string_view name) {
 
 class OptionReader {
  public:
-  OptionReader(CudaVersion cuda, const Strings& arguments, NvccCommand& command)
-      : cuda_(cuda), arguments_(arguments), command_(command) {}
+  OptionReader(Tool tool, CudaVersion cuda, const Strings& arguments, NvccCommand& command)
+      : tool_(tool), cuda_(cuda), arguments_(arguments), command_(command) {}
 
   void run() {
     while (next_ < arguments_.size()) {
       const std::string& word = arguments_[next_++];
-      if (word.size() > 1 && word.starts_with('-')) {
+      if (is_option(word)) {
         read_option(word);
-      } else if (!word.empty()) {
+      } else {
         command_.inputs.push_back(word);
       }
     }
@@ -225,6 +41,8 @@ class OptionReader {
 
  private:
   using Takes = NvccOption::Takes;
+
+  static bool is_option(const std::string& word) { return word.size() > 1 && word.starts_with('-'); }
 
   bool is_in(const ToolkitSpan& span, const std::string& flag) {
     const std::optional<bool> answer = span.contains(cuda_);
@@ -240,8 +58,8 @@ class OptionReader {
 
   void read_option(const std::string& word) {
     const size_t equals = word.find('=');
-    const std::string name = word.substr(0, equals);
-    const NvccOption* option = find_nvcc_option(name);
+    const std::string name(trim(word.substr(0, equals)));
+    const NvccOption* option = find_nvcc_option(name, tool_);
     if (option == nullptr || !is_in(option->span, name)) {
       read_unknown(word, option);
     } else if (option->takes == Takes::nothing && equals != std::string::npos) {
@@ -250,6 +68,8 @@ class OptionReader {
       command_.options.push_back({.name = option->name});
     } else if (equals != std::string::npos) {
       add(*option, word, word.substr(equals + 1));
+    } else if (option->is_value_optional && (next_ == arguments_.size() || is_option(arguments_[next_]))) {
+      command_.options.push_back({.name = option->name});
     } else if (next_ < arguments_.size()) {
       const std::string& value = arguments_[next_++];
       add(*option, word + " " + value, value);
@@ -260,7 +80,7 @@ class OptionReader {
 
   // `elsewhere` is the option of that name in other toolkits, if any has one.
   void read_unknown(const std::string& word, const NvccOption* elsewhere) {
-    const NvccOption* letter = find_nvcc_option(word.substr(0, 2));
+    const NvccOption* letter = find_nvcc_option(word.substr(0, 2), tool_);
     if (letter != nullptr && letter->is_attachable) {
       add(*letter, word, word.substr(2));
       return;
@@ -268,7 +88,7 @@ class OptionReader {
     unknown_.push_back(word);
     const bool value_follows =
         elsewhere != nullptr && elsewhere->takes != Takes::nothing && !contains(word, "=");
-    if (value_follows && next_ < arguments_.size()) {
+    if (value_follows && next_ < arguments_.size() && !is_option(arguments_[next_])) {
       ++next_;
     }
   }
@@ -298,11 +118,11 @@ class OptionReader {
     }
   }
 
-  // As C writes one: 64, +64 or 0x40.
+  // As C writes one: 64, +64 or 0x40. Nothing at all counts as 0.
   static bool is_number(const std::string& value) {
     char* end = nullptr;
     static_cast<void>(std::strtoll(value.c_str(), &end, 0));
-    return !value.empty() && *end == '\0';
+    return *end == '\0';
   }
 
   static bool is_boolean(const std::string& value) { return value == "true" || value == "false"; }
@@ -310,16 +130,21 @@ class OptionReader {
   // CMake always has nvcc forward what it does not know. A newer nvcc's flag then fails in the host compiler.
   void settle_unknown(const std::string& word, bool forwards) {
     const std::string name = word.substr(0, word.find('='));
-    const bool is_nvccs = find_nvcc_option(name) != nullptr;
+    const bool is_nvccs = find_nvcc_option(name, tool_) != nullptr;
+    // Only the documented options of nvcc's tools are on record.
+    const bool may_be_unrecorded = tool_ != Tool::nvcc || cuda_ > toolkits_with_measured_options().back();
     if (forwards && (!is_nvccs || is_host_flag_too(name))) {
       command_.forwarded.push_back(word);
-    } else if (!is_nvccs && cuda_ > toolkits_with_measured_options().back()) {
+    } else if (!is_nvccs && command_.has("--forward-unknown-to-host-linker")) {
+      command_.options.push_back({.name = "--linker-options", .value = word});
+    } else if (!is_nvccs && may_be_unrecorded) {
       command_.unsure.push_back(word);
     } else {
       refuse(word, fmt::format("Unknown option '{}'", word));
     }
   }
 
+  Tool tool_;
   CudaVersion cuda_;
   const Strings& arguments_;
   NvccCommand& command_;
@@ -328,6 +153,30 @@ class OptionReader {
 };
 
 }  // namespace
+
+Strings list_items(std::string_view list) {
+  Strings items(1);
+  bool is_quoted = false;
+  int depth = 0;
+  for (const char c : list) {
+    if (c == '"') {
+      is_quoted = !is_quoted;
+    } else if (c == '[') {
+      ++depth;
+    } else if (c == ']') {
+      --depth;
+    } else if (c == ',' && !is_quoted && depth == 0) {
+      items.emplace_back();
+    } else {
+      items.back() += c;
+    }
+  }
+  return items;
+}
+
+void read_options(Tool tool, CudaVersion cuda, const Strings& arguments, NvccCommand& command) {
+  OptionReader(tool, cuda, arguments, command).run();
+}
 
 bool NvccCommand::has(std::string_view name) const {
   return std::ranges::find(options, name, &Option::name) != options.end();
@@ -357,10 +206,37 @@ Strings NvccCommand::cuda_sources() const {
   return sources;
 }
 
+Strings NvccCommand::host_flags() const {
+  Strings flags = forwarded;
+  for (const std::string& list : values("--compiler-options")) {
+    append(flags, shell_split(list.starts_with("-Wl,") ? list : replace_all(list, ",", " ")));
+  }
+  return flags;
+}
+
+Strings nvcc_words(std::string_view text, WordsFrom from) {
+  Strings words(1);
+  bool is_quoted = false;
+  bool is_escaped = false;
+  for (const char c : text) {
+    const bool is_mark = c == '"' || (c == '\\' && !is_escaped);
+    if (trim({&c, 1}).empty() && !is_quoted && !is_escaped) {
+      words.emplace_back();
+    } else if (!is_mark || from == WordsFrom::variable) {
+      words.back() += c;
+    }
+    is_quoted = is_quoted != (c == '"');
+    is_escaped = c == '\\' && !is_escaped;
+  }
+  std::erase(words, "");
+  return words;
+}
+
 NvccCommand read_nvcc_command(const Facts& facts, const Toolkit& toolkit, const Strings& arguments) {
   NvccCommand command;
-  OptionReader(toolkit.version, arguments, command).run();
-  TargetReader(facts, toolkit, command).run();
+  read_options(Tool::nvcc, toolkit.version, arguments, command);
+  read_targets(facts, toolkit, command);
+  check_usage(toolkit, command);
   return command;
 }
 

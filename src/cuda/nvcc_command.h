@@ -12,7 +12,8 @@
 namespace cuarch {
 
 struct Refusal {
-  enum class Kind { target, pair, flag };
+  // `usage` is for words that are wrong together, or stray.
+  enum class Kind { target, pair, flag, usage };
 
   Kind kind = Kind::flag;
   std::string what;     // "sm_90a", "sm_100 beside sm_100f", "-std=c++20"
@@ -35,6 +36,7 @@ struct NvccCommand {
   // Sorted, the refused ones too. Empty if the command names none, and nvcc takes its default.
   // An `lto_` target counts as the cubin that the linker makes of it.
   Targets targets;
+  std::vector<Arch> front_ends;  // the "virtual" architectures, for each of which the source is read
   bool asks_for_native = false;  // `-arch=native`, which names no target on a machine without a GPU
   bool has_lto_target = false;
   std::vector<std::pair<Target, Target>>
@@ -47,7 +49,12 @@ struct NvccCommand {
   std::optional<std::string> value(std::string_view name) const;  // the last one
   // The inputs that it compiles as CUDA.
   Strings cuda_sources() const;
+  Strings host_flags() const;  // for its compiler
 };
+
+// nvcc is no shell. An apostrophe is a letter to it, and it keeps the quotes of a variable.
+enum class WordsFrom { variable, options_file };
+Strings nvcc_words(std::string_view text, WordsFrom from);
 
 // `arguments` are without the program's name, and with the words of any options file in its place.
 NvccCommand read_nvcc_command(const Facts& facts, const Toolkit& toolkit, const Strings& arguments);

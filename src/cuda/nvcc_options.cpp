@@ -11,11 +11,15 @@
 namespace cuarch {
 namespace {
 
+struct ToolOptions {
+  std::vector<NvccOption> options;
+  std::map<std::string, size_t, std::less<>> by_spelling;
+};
+
 struct OptionTable {
   std::map<Version, Version> releases;
   std::vector<CudaVersion> measured;
-  std::vector<NvccOption> options;
-  std::map<std::string, size_t, std::less<>> by_spelling;
+  std::vector<ToolOptions> tools;  // in the order of Tool
 };
 
 CudaVersion toolkit_in(const Json& text) { return CudaVersion::parse(text.get<std::string>()).value(); }
@@ -45,6 +49,7 @@ NvccOption option_in(const std::string& name, const Json& row) {
                     .short_name = row.value("short", ""),
                     .takes = kinds.at(row.at("takes")),
                     .is_attachable = row.value("attached", false),
+                    .is_value_optional = row.value("optional", false),
                     .takes_list = row.value("list", false),
                     .span = span_in(row)};
   const Json choices = row.value("choices", Json::object());
@@ -64,10 +69,13 @@ OptionTable read_option_table() {
   for (const Json& toolkit : json.at("measured")) {
     table.measured.push_back(toolkit_in(toolkit));
   }
-  for (const auto& row : json.at("options").items()) {
-    table.by_spelling[row.key()] = table.options.size();
-    table.by_spelling[row.value().value("short", row.key())] = table.options.size();
-    table.options.push_back(option_in(row.key(), row.value()));
+  for (const char* key : {"options", "ptxas", "fatbinary", "nvlink"}) {
+    ToolOptions& tool = table.tools.emplace_back();
+    for (const auto& row : json.at(key).items()) {
+      tool.by_spelling[row.key()] = tool.options.size();
+      tool.by_spelling[row.value().value("short", row.key())] = tool.options.size();
+      tool.options.push_back(option_in(row.key(), row.value()));
+    }
   }
   return table;
 }
@@ -95,12 +103,13 @@ std::optional<bool> ToolkitSpan::contains(CudaVersion cuda) const {
   return std::nullopt;
 }
 
-const NvccOption* find_nvcc_option(std::string_view spelling) {
-  const auto found = option_table().by_spelling.find(spelling);
-  return found == option_table().by_spelling.end() ? nullptr : &all_nvcc_options()[found->second];
+const NvccOption* find_nvcc_option(std::string_view spelling, Tool tool) {
+  const ToolOptions& own = option_table().tools[static_cast<size_t>(tool)];
+  const auto found = own.by_spelling.find(spelling);
+  return found == own.by_spelling.end() ? nullptr : &own.options[found->second];
 }
 
-const std::vector<NvccOption>& all_nvcc_options() { return option_table().options; }
+const std::vector<NvccOption>& all_nvcc_options() { return option_table().tools.front().options; }
 
 const std::vector<CudaVersion>& toolkits_with_measured_options() { return option_table().measured; }
 

@@ -22,6 +22,9 @@ struct ToolkitSpan {
   std::optional<bool> contains(CudaVersion cuda) const;
 };
 
+// nvcc, and the programs that it hands flags to. They read their options alike.
+enum class Tool { nvcc, ptxas, fatbinary, nvlink };
+
 struct NvccOption {
   enum class Takes { nothing, text, number, boolean, choice };
 
@@ -29,13 +32,14 @@ struct NvccOption {
   std::string short_name;  // empty if `nvcc --help` leaves the option out; each spelling is then a row
   Takes takes = Takes::nothing;
   bool is_attachable = false;  // its value may follow its one letter directly, as in -O3
-  bool takes_list = false;     // of numbers or choices, with commas between them
+  bool is_value_optional = false;
+  bool takes_list = false;  // of numbers or choices, with commas between them
   ToolkitSpan span;
   std::map<std::string, ToolkitSpan, std::less<>> choices;
 };
 
 // By its long or short name, dashes included. Null if no measured toolkit has it.
-const NvccOption* find_nvcc_option(std::string_view spelling);
+const NvccOption* find_nvcc_option(std::string_view spelling, Tool tool = Tool::nvcc);
 
 const std::vector<NvccOption>& all_nvcc_options();
 

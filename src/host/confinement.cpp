@@ -15,6 +15,14 @@
 namespace cuarch {
 namespace {
 
+// The path must not change what a command does. PyTorch adds no targets once a flag of nvcc has the letters
+// "arch" in it, as an include folder's may. And the dynamic linker can't preload from every path.
+fs::path start_of_folder() {
+  const std::string parent = fs::canonical(temporary_folder());
+  const bool would_matter = contains(parent, "arch") || parent.find_first_of(" :;$") != std::string::npos;
+  return fs::path(would_matter ? "/tmp" : parent) / "cu-";
+}
+
 WriteRules rules_for(const fs::path& folder, const fs::path& project, const std::vector<fs::path>& writable) {
   struct statvfs disk{};
   if (statvfs(folder.c_str(), &disk) == 0 && (disk.f_flag & ST_NOEXEC) != 0) {
@@ -60,7 +68,9 @@ bool is_needless_write(const fs::path& path) {
 }  // namespace
 
 Confinement::Confinement(const fs::path& project, const std::vector<fs::path>& writable)
-    : rules_(rules_for(temporary_.path(), project, writable)), janitor_([this] {
+    : temporary_(start_of_folder()),
+      rules_(rules_for(temporary_.path(), project, writable)),
+      janitor_([this] {
         std::ranges::for_each(rules_.claimed(), remove_tree);
         remove_tree(rules_.folder);
       }) {}

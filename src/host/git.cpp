@@ -5,7 +5,9 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/paths.h"
 #include "base/process.h"
+#include "base/quote.h"
 
 namespace cuarch {
 namespace {
@@ -21,9 +23,13 @@ std::string git(const fs::path& folder, const Strings& arguments) {
   if (result.ok()) {
     return result.out;
   }
+  const std::string trust = "git config --global --add safe.directory " +
+                            shell_quote(repository_root(folder).value_or(folder).string());
   throw InputError(
       fmt::format("`git {}` failed in {}: {}", arguments.front(), folder.string(), result.failure()),
-      "`--since` needs git, and a manifest inside a repository");
+      contains(result.err, "safe.directory")
+          ? "it belongs to another user. If you trust it, run `" + trust + "`"
+          : "`--since` needs git, and a manifest inside a repository");
 }
 
 }  // namespace
@@ -98,6 +104,28 @@ Strings tracked_files(const fs::path& folder) {
   return split(try_git(folder, {"ls-files", "--recurse-submodules", "-z"}).out, {"\0", 1});
 }
 
+Strings empty_submodules(const fs::path& folder) {
+  const Strings question = {"config", "--null", "--file", ".gitmodules", "--get-regexp", "\\.path$"};
+  Strings empty;
+  for (const std::string& entry :
+       fs::exists(folder / ".gitmodules") ? split(try_git(folder, question).out, {"\0", 1}) : Strings{}) {
+    const fs::path path = entry.substr(entry.find('\n') + 1);
+    const bool lies_below = fs::is_directory(folder / path) &&
+                            fs::canonical(folder / path) != fs::canonical(folder) &&
+                            is_within(fs::canonical(folder / path), fs::canonical(folder));
+    if (!lies_below) {
+      continue;
+    }
+    if (fs::is_empty(folder / path)) {
+      empty.push_back(path);
+    }
+    for (const std::string& inner : empty_submodules(folder / path)) {
+      empty.push_back(path / inner);
+    }
+  }
+  return empty;
+}
+
 Strings ignored_files(const fs::path& repository) {
   const Strings question = {"ls-files", "--others", "--ignored", "--exclude-standard", "--directory", "-z"};
   return split(try_git(repository, question).out, {"\0", 1});
@@ -119,6 +147,39 @@ void check_out_over(const fs::path& repository, const std::string& commit) {
   try_git(repository, {here, "update-index", "-q", "--refresh"});
   git(repository, {here, "reset", "--quiet", "--hard", "--no-recurse-submodules", commit});
   git(repository, {here, "clean", "--quiet", "--force", "-d"});
+}
+
+void check_out_submodules(const fs::path& original, const fs::path& copy, bool may_fetch) {
+  // Each entry is "MODE TYPE COMMIT\tPATH".
+  for (const std::string& entry : split(git(copy, {"ls-tree", "-r", "-z", "HEAD"}), {"\0", 1})) {
+    if (!entry.starts_with("160000 ")) {
+      continue;
+    }
+    const std::string commit = split(entry).at(2);
+    const std::string path = entry.substr(entry.find('\t') + 1);
+    const bool is_there = fs::exists(original / path / ".git");
+    if (!is_there && fs::is_directory(original / path) && fs::is_empty(original / path)) {
+      continue;
+    }
+    if (is_there && !fs::exists(copy / path / ".git")) {
+      fs::create_directories(copy / path);
+      lend_history(original / path, copy / path);
+    }
+    const auto has_commit = [&] {
+      return try_git(copy / path, {"cat-file", "-e", commit + "^{commit}"}).ok();
+    };
+    if (!is_there && may_fetch) {
+      try_git(copy, {"submodule", "update", "--init", "--recursive", "--", path});
+    } else if (may_fetch && !has_commit()) {
+      try_git(copy / path, {"fetch", "--quiet", "origin", commit});
+    }
+    if (!fs::exists(copy / path / ".git") || !has_commit()) {
+      throw InputError(fmt::format("git lacks the commit {} of the submodule `{}`", commit, path),
+                       "fetch that commit, or the submodule's whole history");
+    }
+    check_out_over(copy / path, commit);
+    check_out_submodules(is_there ? original / path : copy / path, copy / path, may_fetch);
+  }
 }
 
 }  // namespace cuarch

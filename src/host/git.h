@@ -30,11 +30,15 @@ std::string last_change(const fs::path& folder, const std::string& path);
 std::map<std::string, std::string> moved_files(const fs::path& folder, const std::string& commit);
 // The files at or below a folder that git tracks, submodules' too.
 Strings tracked_files(const fs::path& folder);
+// Those of its submodules, and of theirs, that have no files.
+Strings empty_submodules(const fs::path& folder);
 // What git ignores in a repository, without its submodules. A whole folder is one entry, with a slash.
 Strings ignored_files(const fs::path& repository);
 // Makes a copy of a repository's files a repository of its own, which reads the original's history.
 void lend_history(const fs::path& repository, const fs::path& copy);
 // Makes a repository's files those of a commit. Ignored files and submodules stay, and edits are lost.
 void check_out_over(const fs::path& repository, const std::string& commit);
+// Makes the submodules of a copy those that its HEAD names. One that the original has left empty stays so.
+void check_out_submodules(const fs::path& original, const fs::path& copy, bool may_fetch);
 
 }  // namespace cuarch

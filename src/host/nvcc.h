@@ -35,9 +35,6 @@ Nvcc query_nvcc(const NvccPath& nvcc);
 // What a toolkit that the facts lack accepts, found by asking it. The answer is cached.
 Toolkit probe_toolkit(const Nvcc& nvcc);
 
-// Installs nvcc from conda-forge into cuarch's cache. Throws InputError, and then leaves nothing behind.
-Nvcc install_toolkit(CudaVersion version);
-
 struct HostCompiler {
   std::string path;
   std::string family;  // "gcc" or "clang"

@@ -4,29 +4,14 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/embedded.h"
 #include "base/error.h"
 #include "base/interrupts.h"
 #include "base/process.h"
 #include "binary/input_kind.h"
+#include "host/pip.h"
 
 namespace cuarch::install {
 namespace {
-
-constexpr const char* kScripts[] = {"install_main.py",  "install_target.py", "install_locks.py",
-                                    "install_index.py", "install_reader.py", "install_resolver.py",
-                                    "install_remote.py"};
-
-// The active environment's comes first, since it may have settings for pip.
-std::string find_python(const fs::path& program) {
-  for (const std::string& name : Strings{"python3", "python", program.parent_path() / "python3"}) {
-    if (find_program(name)) {
-      return name;
-    }
-  }
-  throw InputError("cuarch asks pip about packages, and there is no `python3` on PATH",
-                   "activate an environment, or start cuarch with `uv run --with pip cuarch`");
-}
 
 // A summary holds what one build of cuarch has inferred with one set of facts.
 fs::path summary_cache(const Facts& facts, const fs::path& program, const fs::path& scratch) {
@@ -63,9 +48,6 @@ Downloads ask_script(const Facts& facts, Json request, const Setting& setting, c
                      const std::optional<std::string>& piped = {}) {
   const DeferredInterrupts interrupts;
   const TempDir scratch;
-  for (const char* name : kScripts) {
-    write_file(scratch.path() / name, embedded(name));
-  }
   if (piped) {
     request["requirements"] = scratch.path() / "requirements.txt";
     write_file(scratch.path() / "requirements.txt", *piped);
@@ -84,22 +66,19 @@ Downloads ask_script(const Facts& facts, Json request, const Setting& setting, c
     write_file(scratch.path() / "facts.json", facts.extension().text);
     options.environment = {"CUARCH_FACTS=" + (scratch.path() / "facts.json").string()};
   }
-  options.environment.emplace_back("PYTHONSAFEPATH");
   options.watch_err = [&](std::string_view text) {
     if (const Strings lines = split(text, "\n");
         setting.progress && !lines.empty() && lines.back().starts_with('[')) {
       setting.progress(lines.back());
     }
   };
-  const std::string python = find_python(program);
   const ProcessResult result =
-      run_process({python, scratch.path() / kScripts[0], scratch.path() / "request.json"}, options);
+      run_pip_script("install_main.py", scratch.path(), {scratch.path() / "request.json"}, options);
   const Json answer = Json::parse(result.out, nullptr, /*allow_exceptions=*/false);
   if (!answer.is_object()) {
-    const Strings lines = split(result.err, "\n");
-    throw InputError(fmt::format("`{}` could not ask pip about {}: {}", python, subject,
-                                 lines.empty() ? result.failure() : lines.back()),
-                     "that takes Python 3.9 or newer, with pip 22.3 or newer");
+    throw InputError(
+        fmt::format("`{}` could not ask pip about {}: {}", find_python(), subject, complaint_of(result)),
+        "that takes Python 3.9 or newer, with pip 22.3 or newer");
   }
   if (answer.contains("error")) {
     throw InputError(fmt::format("{}: {}", subject, answer.at("error").get<std::string>()),

@@ -5,13 +5,15 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "doctor/log/diagnosis.h"
 #include "host/git.h"
 #include "init/port_check.h"
 #include "lock/lock.h"
 #include "plan/check.h"
+#include "project/compile_findings.h"
+#include "project/compile_steps.h"
 #include "project/since.h"
 #include "release/checks.h"
+#include "trace/tracer.h"
 
 namespace cuarch {
 namespace {
@@ -68,8 +70,9 @@ std::vector<DeclaredBuild> traced_at(const Manifest& manifest, const Since& sinc
   Tracing tracing = release_tracing(earlier ? *earlier : manifest);
   tracing.commit = since.tree.commit;
   tracing.commit_name = since.ref;
-  const VariantBuilds builds = run_traces(*manifest.facts, {tracing}, {}, progress).front().builds;
-  return {builds.begin(), builds.end()};
+  const Traces traced = run_traces(*manifest.facts, {tracing}, {}, progress).front();
+  trace::require_no_stop(traced.stopped);
+  return {traced.builds.begin(), traced.builds.end()};
 }
 
 Findings check_since(const Manifest& manifest, const VariantBuilds& builds, const CheckFlags& flags) {
@@ -91,30 +94,81 @@ Findings check_since(const Manifest& manifest, const VariantBuilds& builds, cons
                         /*with_guarded=*/false);
 }
 
-// What the doctor makes of nvcc's output.
-std::string remedy_for(const VariantBuild& build, const CompileFailure& failure) {
-  const TempDir folder;
-  write_file(folder.path() / "log", failure.output);
-  const Findings causes = diagnose_log(build.facts(), folder.path() / "log", {.cuda = build.cuda}).findings();
-  if (has_error(causes)) {
-    return causes.front().hint;
-  }
-  return "`--format json` has the command and all of its output; include folders go in `--flags`";
+Finding failure_finding(const VariantBuild& build, const CompileFailure& failure) {
+  return {
+      .code = Code::compile_failed,
+      .severity = Severity::error,
+      .message =
+          fmt::format("`{}`: nvcc {} fails on {} ({}): {}", build.label, build.cuda.str(), failure.what,
+                      join(strs(failure.targets), " "), compile::first_diagnostic(failure.output).line),
+      .hint =
+          remedy_for(build.facts(), build.cuda, failure.output)
+              .value_or(
+                  "`--format json` has the command and all of its output; include folders go in `--flags`"),
+      .where = failure.where,
+      .subject = build.subject(),
+      .can_be_allowed = false};
 }
 
-Finding failure_finding(const VariantBuild& build, const CompileFailure& failure) {
-  const Strings lines = split(failure.output, "\n");
-  const auto first = std::ranges::find_if(
-      lines, [](const std::string& line) { return contains(line, "error") || contains(line, "fatal"); });
-  return {.code = Code::compile_failed,
-          .severity = Severity::error,
-          .message = fmt::format("`{}`: nvcc {} fails on {} ({}): {}", build.label, build.cuda.str(),
-                                 failure.what, join(strs(failure.targets), " "),
-                                 trim(first != lines.end() ? *first : lines.front())),
-          .hint = remedy_for(build, failure),
-          .where = failure.where,
-          .subject = build.subject(),
-          .can_be_allowed = false};
+void compile_plans(const CheckFlags& flags, CheckResult& result) {
+  const PlanCompilation what{flags.compiles_sources.value_or(false), flags.compile_flags};
+  result.compiled = compile_builds(result.builds, what, flags.compile.value());
+  for (size_t index = 0; index < result.compiled.size(); ++index) {
+    append(result.findings, result.compiled[index].findings);
+    for (const CompileFailure& failure : result.compiled[index].failures) {
+      result.findings.push_back(failure_finding(result.builds[index], failure));
+    }
+  }
+}
+
+CompileResult result_of(const CompiledBuild& build) {
+  CompileResult result{.nvcc = build.nvcc,
+                       .compilations = build.count(Compiled::ok) + build.count(Compiled::failed)};
+  for (const CompiledBuild::Error& error : build.errors) {
+    result.failures.push_back({.what = error.source, .output = error.failure.output});
+  }
+  using enum CompileResult::Status;
+  result.status = build.is_broken()                           ? failed
+                  : result.compilations > 0 || build.has_base ? passed
+                                                              : not_checked;
+  return result;
+}
+
+// It is traced once more, since the real toolkit may answer the build otherwise, and the lock file must not
+// depend on that.
+void compile_traced(const Manifest& manifest, const CheckFlags& flags, CheckResult& result) {
+  const Facts& facts = *manifest.facts;
+  std::vector<Tracing> tracings = {release_tracing(manifest)};
+  ToolkitFinder finder(facts, flags.compile.value());
+  for (const Stop& lack : find_real_toolkits(finder, tracings.front())) {
+    result.findings.push_back({.code = Code::not_checked,
+                               .severity = Severity::warning,
+                               .message = "a variant is not compiled: " + lack.message,
+                               .hint = lack.hint,
+                               .cause = lack.message});
+  }
+  std::erase_if(tracings.front().cells, [](const TraceCell& cell) { return !cell.real.is_there(); });
+  result.compiled.resize(result.builds.size());
+  if (tracings.front().cells.empty()) {
+    return;
+  }
+  if (flags.since) {
+    tracings.push_back(tracings.front());
+    tracings.back().commit = fork_point(manifest.root(), *flags.since);
+    tracings.back().commit_name = *flags.since;
+  }
+  const std::vector<Traces> traced = run_traces(facts, tracings, {}, flags.progress);
+  trace::require_no_stop(traced.front().stopped);
+  const SourceChoice choice =
+      flags.since ? changed_sources(manifest.root(), *tracings.back().commit, traced.front(), traced.back())
+                  : SourceChoice{};
+  const std::vector<CompiledBuild> compiled =
+      compile_traces(facts, traced.front().traces, choice, *flags.compile);
+  append(result.findings, compile_findings(facts, manifest.root(), compiled, flags.since.value_or("")));
+  for (const CompiledBuild& build : compiled) {
+    result.compiled.at(std::ranges::find(result.builds, build.label, &VariantBuild::label) -
+                       result.builds.begin()) = result_of(build);
+  }
 }
 
 }  // namespace
@@ -137,14 +191,19 @@ CheckResult check_project(const Manifest& manifest, const CheckFlags& flags, Pol
     result.affected = affected_variants(manifest, builds, *flags.since);
     append(findings, check_since(manifest, builds, flags));
   }
-  if (flags.compile) {
-    result.compiled = compile_builds(builds, *flags.compile);
+  if (!flags.compile) {
+    return result;
   }
-  for (size_t index = 0; index < result.compiled.size(); ++index) {
-    append(findings, result.compiled[index].findings);
-    for (const CompileFailure& failure : result.compiled[index].failures) {
-      findings.push_back(failure_finding(builds[index], failure));
-    }
+  if (manifest.is_traced() && flags.compiles_sources.value_or(true)) {
+    compile_traced(manifest, flags, result);
+  } else if (!builds.empty()) {
+    compile_plans(flags, result);
+  }
+  const auto is_unchecked = [](const CompileResult& each) {
+    return each.status == CompileResult::Status::not_checked;
+  };
+  if (std::ranges::all_of(result.compiled, is_unchecked)) {
+    findings.push_back(nothing_compiled());
   }
   return result;
 }

@@ -12,6 +12,8 @@ namespace cuarch {
 struct CheckFlags {
   std::optional<std::string> since;
   std::optional<CompileOptions> compile;
+  std::optional<bool> compiles_sources;  // by default those of a traced build, and a probe for a plan
+  Strings compile_flags;
   Progress progress;
 };
 

@@ -6,6 +6,7 @@
 #include "lock/accepted_losses.h"
 #include "lock/lock.h"
 #include "project/since.h"
+#include "trace/tracer.h"
 
 namespace cuarch {
 namespace {
@@ -95,7 +96,9 @@ Traces trace_release(const Manifest& manifest, const Progress& progress) {
   if (!manifest.build || manifest.variants.empty()) {
     return {};
   }
-  return std::move(run_traces(*manifest.facts, {release_tracing(manifest)}, {}, progress).front());
+  Traces traced = std::move(run_traces(*manifest.facts, {release_tracing(manifest)}, {}, progress).front());
+  trace::require_no_stop(traced.stopped);
+  return traced;
 }
 
 LockCheck check_lock(const Manifest& manifest, const VariantBuilds& builds) {

@@ -12,6 +12,8 @@
 #include "init/from_build.h"
 #include "lock/history.h"
 #include "project/build_request.h"
+#include "project/compile_findings.h"
+#include "project/compile_steps.h"
 #include "project/since.h"
 #include "trace/pytorch.h"
 #include "trace/saved_builds.h"
@@ -139,7 +141,8 @@ void save_manifest(const Tracing& tracing, const Gpus& named, TraceResult& resul
               .origin = "the build",
               .archs = setups.front().archs.value_or("")};
   add_setups(draft, setups);
-  draft.build->variables = tracing.command.variables;
+  draft.build->variables = setups.front().switches;
+  append(draft.build->variables, tracing.command.variables);
   draft.build->timeout = tracing.command.timeout;
   draft.build->writable = tracing.command.writable;
   leave_out_secrets(draft);
@@ -156,6 +159,32 @@ void save_manifest(const Tracing& tracing, const Gpus& named, TraceResult& resul
   result.written.push_back(draft.path);
 }
 
+// A base that doesn't build is a warning, so that the change which mends it can land.
+void compare_with_base(const Facts& facts, const Since& since, const Traces& base, const Promise& named,
+                       TraceResult& result) {
+  const auto has_stopped = [&](const std::string& label) {
+    return std::ranges::any_of(result.traced.stopped,
+                               [&](const TracedBuild& trace) { return trace.setup.label == label; });
+  };
+  std::vector<DeclaredBuild> before(base.builds.begin(), base.builds.end());
+  std::erase_if(before, [&](const DeclaredBuild& build) { return has_stopped(build.label); });
+  result.since = since.ref;
+  result.changes = compare_release(facts, before, result.traced.builds, since.tree, named);
+  append(result.findings, findings_since(facts, since, result.changes, result.traced.builds));
+  for (const TracedBuild& trace : base.stopped) {
+    if (!has_stopped(trace.setup.label)) {
+      result.findings.push_back(
+          {.code = Code::not_checked,
+           .severity = Severity::warning,
+           .message =
+               fmt::format("`{}` has nothing to be compared with, so a lost GPU would go unnoticed: {}",
+                           trace.setup.label, trace.stop->message),
+           .hint = "if this change mends that, later ones can be compared again. Otherwise, " +
+                   trace.stop->hint});
+    }
+  }
+}
+
 }  // namespace
 
 TraceResult trace_project(const Facts& facts, const Manifest* manifest, const TraceFlags& flags) {
@@ -168,6 +197,13 @@ TraceResult trace_project(const Facts& facts, const Manifest* manifest, const Tr
     tracings.back().commit = commit;
     tracings.back().commit_name = *flags.since;
   }
+  if (flags.compile) {
+    ToolkitFinder finder(facts, *flags.compile);
+    if (const std::vector<Stop> lacks = find_real_toolkits(finder, tracings.front()); !lacks.empty()) {
+      throw InputError("`--compile` needs a real toolkit, and " + lacks.front().message, lacks.front().hint);
+    }
+    find_real_toolkits(finder, tracings.back());
+  }
   std::vector<Traces> traced = run_traces(facts, tracings, flags.named, flags.progress);
 
   TraceResult result = result_of(facts, std::move(traced.front()), flags.named);
@@ -176,16 +212,30 @@ TraceResult trace_project(const Facts& facts, const Manifest* manifest, const Tr
                       .ref = *flags.since,
                       .manifest = manifest,
                       .saves_manifest = flags.saves};
-    const VariantBuilds& before = traced.back().builds;
-    result.since = *flags.since;
-    result.changes =
-        compare_release(facts, {before.begin(), before.end()}, result.traced.builds, since.tree, flags.named);
-    append(result.findings, findings_since(facts, since, result.changes, result.traced.builds));
+    compare_with_base(facts, since, traced.back(), flags.named, result);
+  }
+  if (flags.compile) {
+    SourceChoice choice =
+        flags.since ? changed_sources(flags.project, *tracings.back().commit, result.traced, traced.back())
+                    : SourceChoice{};
+    choice.patterns = flags.compiled_patterns;
+    result.compiled = compile_traces(facts, result.traced.traces, choice, *flags.compile);
+    append(result.findings, compile_findings(facts, flags.project, result.compiled, result.since));
+    for (size_t index = 0; index < result.compiled.size(); ++index) {
+      for (Verdict& verdict : result.verdicts[index]) {
+        if (result.compiled[index].is_broken()) {
+          verdict = {.rig = verdict.rig,
+                     .answer = Answer::unknown,
+                     .basis = verdict.basis,
+                     .doubt = "the build does not compile or link"};
+        }
+      }
+    }
   }
   if (flags.out) {
     result.written = save_builds(*flags.out, result.traced.traces, flags.project);
   }
-  if (flags.saves) {
+  if (flags.saves && result.traced.stopped.empty()) {
     save_manifest(tracings.front(), gpus_of(flags.named.required), result);
   }
   return result;
@@ -194,6 +244,14 @@ TraceResult trace_project(const Facts& facts, const Manifest* manifest, const Tr
 TraceResult result_of(const Facts& facts, Traces traced, const Promise& named) {
   TraceResult result{.traced = std::move(traced)};
   result.findings = result.traced.findings;
+  for (const TracedBuild& trace : result.traced.stopped) {
+    result.findings.push_back({.code = Code::build_stopped,
+                               .severity = Severity::error,
+                               .message = trace.stop->message,
+                               .hint = trace.stop->hint,
+                               .subject = {.variant = trace.setup.label},
+                               .can_be_allowed = false});
+  }
   for (const VariantBuild& build : result.traced.builds) {
     result.verdicts.push_back(judge(facts, build.build, named.rigs_with(build.requested)));
     for (const Finding& finding : build.findings) {

@@ -1,6 +1,7 @@
 // What `cuarch trace` does. Its flags change what the project's manifest would trace, if it has one.
 #pragma once
 
+#include "compile/compile_traces.h"
 #include "lock/changes.h"
 #include "project/traces.h"
 
@@ -16,6 +17,8 @@ struct TraceFlags {
   std::optional<std::string> since;
   std::optional<fs::path> out;
   bool saves = false;
+  std::optional<CompileOptions> compile;
+  Strings compiled_patterns;
   Progress progress;
 };
 
@@ -23,7 +26,8 @@ struct TraceResult {
   Traces traced;
   std::vector<Verdicts> verdicts;  // for each build: on the GPUs of its list, and those that are named
   std::string since;
-  BuildChanges changes;  // one for each build, with `since`
+  BuildChanges changes;                 // one for each build, with `since`
+  std::vector<CompiledBuild> compiled;  // one for each build, with `compile`
   std::vector<fs::path> written;
   Findings findings;
 };

@@ -7,7 +7,6 @@
 #include "base/error.h"
 #include "binary/input_kind.h"
 #include "project/build_request.h"
-#include "trace/build_command.h"
 #include "trace/saved_builds.h"
 #include "trace/tracer.h"
 
@@ -16,15 +15,15 @@ namespace {
 
 std::vector<trace::Job> jobs_of(const Tracing& tracing, const TraceCell& cell) {
   const BuildCommand& build = tracing.command;
-  trace::Job job{
-      .setup = {.label = cell.request.label,
-                .release = cell.release,
-                .archs = cell.list,
-                .command = build.command.empty() ? trace::usual_command(tracing.root) : build.command,
-                .is_offline = build.is_offline},
-      .variables = cell.variables,
-      .commit = tracing.commit,
-      .commit_name = tracing.commit_name};
+  trace::Job job{.setup = {.label = cell.request.label,
+                           .release = cell.release,
+                           .archs = cell.list,
+                           .command = build.command,
+                           .is_offline = build.is_offline},
+                 .real = cell.real,
+                 .variables = cell.variables,
+                 .commit = tracing.commit,
+                 .commit_name = tracing.commit_name};
   append(job.variables, build.variables);
   std::vector<trace::Job> jobs(std::max<size_t>(cell.torch.size(), 1), job);
   for (size_t index = 0; index < cell.torch.size(); ++index) {
@@ -148,8 +147,16 @@ std::vector<Traces> run_traces(const Facts& facts, const std::vector<Tracing>& t
   for (const Tracing& tracing : tracings) {
     Gatherer gatherer(facts, named);
     for (const TraceCell& cell : tracing.cells) {
+      const auto end = next + std::max<ptrdiff_t>(std::ssize(cell.torch), 1);
+      const auto stopped =
+          std::find_if(next, end, [](const TracedBuild& trace) { return trace.stop.has_value(); });
+      if (stopped != end) {
+        gatherer.result().stopped.push_back(*stopped);
+        next = end;
+        continue;
+      }
       gatherer.add(std::move(*next++), cell.request, tracing.manifest, cell.variant);
-      for (size_t other = 1; other < cell.torch.size(); ++other) {
+      while (next != end) {
         gatherer.add_other_torch(*next++);
       }
     }

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "lock/variants.h"
+#include "trace/real_toolkit.h"
 #include "trace/traced_build.h"
 
 namespace cuarch {
@@ -18,6 +19,7 @@ struct TraceCell {
   std::optional<std::string> list;  // that the build is handed, as it was written
   Strings torch;
   Strings variables;  // NAME=VALUE, or NAME alone to unset
+  RealToolkit real;   // with `--compile`
 };
 
 // All that is traced of one state of a project.
@@ -37,14 +39,15 @@ Tracing tracing_of(const Manifest& manifest);
 // The same without this shell's arch lists and nvcc flags, so that every machine gets one answer.
 Tracing release_tracing(const Manifest& manifest);
 
-// Each cell has one entry in both lists.
+// Each cell has one entry in `traces` and `builds`, or else in `stopped`.
 struct Traces {
   std::vector<TracedBuild> traces;
   VariantBuilds builds;
+  std::vector<TracedBuild> stopped;
   Findings findings;  // on what nvcc refuses, and on what was not seen; each build has its own besides
 };
 
-// All of them run side by side. The builds are also held to `named`. Throws InputError.
+// The builds are also held to `named`. Throws InputError, also if all cells of the first tracing stop.
 std::vector<Traces> run_traces(const Facts& facts, const std::vector<Tracing>& tracings, const Promise& named,
                                const Progress& progress);
 

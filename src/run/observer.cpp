@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include "base/error.h"
-#include "base/local_server.h"
 #include "base/paths.h"
 #include "packaging/environment.h"
+#include "run/played_gpu.h"
 #include "run/stand_in_files.h"
 
 namespace cuarch::run {
@@ -52,12 +52,6 @@ bool lacks_bytecode(const Strings& command) {
     }
   }
   return false;
-}
-
-void serve(Responder& responder, Connection& connection) {
-  const auto header = load<Header>(connection.receive(sizeof(Header)), 0);
-  const std::string question = connection.receive(Responder::question_size(header.topic));
-  connection.send(responder.reply_to(header, question, connection.receive(header.text_size)));
 }
 
 // pytest-xdist imports each file in every worker, and a command that is run again has its own step again.
@@ -114,32 +108,29 @@ Observer::Observer(const Facts& facts, const RunOptions& options)
       confinement_(fs::current_path(), writable_folders(options, kept_caches_)),
       store_(facts) {}
 
-bool Observer::run_once(const PretendGpu& gpu, Hush hush, Selection& selection, Record& record) {
+ConfinedResult Observer::run_command(const PretendGpu& gpu, Hush hush, StepBook& book, Record& record) {
   const fs::path folder = confinement_.folder() / std::to_string(++runs_);
   const fs::path caches = kept_caches_.value_or(confinement_.folder());
-  StepBook book(selection, options_.timeout);
-  ProcessOptions process{.environment = install_stand_ins(folder / "gpu"),
-                         .log_bytes = kLogBytes,
-                         .is_overdue = [&] { return book.is_overdue(); }};
-  if (lacks_bytecode(options_.command)) {
-    append(process.environment,
-           {"PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX=" + (caches / "python").string()});
-  }
-
-  Responder responder(gpu, options_.devices, hush, store_, book);
   size_t steps_shown = 1;
-  LocalServer server(folder / "gpu" / kSocketName, [&](Connection& connection) {
-    serve(responder, connection);
+  PlayedGpu played(folder / "gpu", Responder(gpu, options_.devices, hush, store_, book), [&] {
     if (options_.progress && std::exchange(steps_shown, book.steps().size()) != book.steps().size()) {
       options_.progress(fmt::format("{}: {}", gpu.product, book.steps().back().name));
     }
   });
+  ProcessOptions process{.environment = played.variables(), .log_bytes = kLogBytes, .is_overdue = [&] {
+                           return book.is_overdue();
+                         }};
+  append(process.environment, install_plugin(folder / "python"));
+  if (lacks_bytecode(options_.command)) {
+    append(process.environment,
+           {"PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX=" + (caches / "python").string()});
+  }
   Strings command = options_.command;
   if (command.front() == kSmiName) {
     command.front() = folder / "gpu" / kSmiName;
   }
-  const ConfinedResult result = confinement_.run(command, process, folder / "tmp", caches / gpu.key());
-  server.finish();
+  ConfinedResult result = confinement_.run(command, process, folder / "tmp", caches / gpu.key());
+  const Responder& responder = played.finish();
   confinement_.require_room();
   remove_tree(folder);
 
@@ -149,7 +140,12 @@ bool Observer::run_once(const PretendGpu& gpu, Hush hush, Selection& selection, 
   record.status = record.status == 0 ? result.status : record.status;
   record.log += result.out;
   record.denied_write = fatal_denial(result);
+  return result;
+}
 
+bool Observer::run_once(const PretendGpu& gpu, Hush hush, Selection& selection, Record& record) {
+  StepBook book(selection, options_.timeout);
+  const ConfinedResult result = run_command(gpu, hush, book, record);
   const size_t done_before = selection.done.size();
   const bool died_in_import =
       book.steps().back().is_import && book.steps().back().ending == Step::Ending::open;

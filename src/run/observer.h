@@ -27,6 +27,8 @@ class Observer {
   Record observe(const PretendGpu& gpu, Hush hush, Selection selection);
 
  private:
+  // Adds all to the record but the steps.
+  ConfinedResult run_command(const PretendGpu& gpu, Hush hush, StepBook& book, Record& record);
   // Adds to the record, and returns whether tests are left that another process could run.
   bool run_once(const PretendGpu& gpu, Hush hush, Selection& selection, Record& record);
 

@@ -10,11 +10,6 @@
 #include "base/quote.h"
 #include "run/protocol.h"
 
-#define CUARCH_INCLUDE_FILE(symbol, name)                                                             \
-  asm(".pushsection .rodata\n" #symbol "_begin:\n.incbin \"" CUARCH_STAND_INS "/" name "\"\n" #symbol \
-      "_end:\n.popsection");                                                                          \
-  extern "C" [[gnu::visibility("hidden")]] const char symbol##_begin[], symbol##_end[]
-
 CUARCH_INCLUDE_FILE(preload, "libcuarch_preload.so");
 CUARCH_INCLUDE_FILE(redirect, "libcuarch_redirect.so");
 CUARCH_INCLUDE_FILE(driver, "libcuda.so.1");
@@ -33,34 +28,14 @@ void put(const fs::path& path, std::string_view content) {
   }
 }
 
-std::string in_front(const std::string& variable, const fs::path& entry) {
-  const std::optional<std::string> rest = env(variable);
-  return fmt::format("{}={}{}", variable, entry.string(), rest ? ":" + *rest : "");
-}
-
 std::string behind(const std::string& variable, const std::string& entry, char separator = ':') {
   const std::optional<std::string> rest = env(variable);
   return fmt::format("{}={}{}", variable, rest ? *rest + separator : "", entry);
 }
 
-// As a package that pytest finds by itself. A program that sets its own PYTHONPATH then merely lacks it.
-void install_plugin(const fs::path& folder) {
-  for (const char* name : {"cuarch_pytest.py", "cuarch_comparisons.py", "cuarch_values.py"}) {
-    put(folder / name, embedded(name));
-  }
-  const fs::path record = folder / "cuarch_pytest-0.dist-info";
-  put(record / "METADATA", "Metadata-Version: 2.1\nName: cuarch-pytest\nVersion: 0\n");
-  put(record / "entry_points.txt", "[pytest11]\ncuarch_pytest = cuarch_pytest\n");
-}
-
 }  // namespace
 
 Strings install_stand_ins(const fs::path& folder) {
-  if (folder.native().find_first_of(" :;$") != std::string::npos) {
-    throw InputError(
-        fmt::format("the dynamic linker can't load libraries from the temporary folder {}", folder.string()),
-        "set TMPDIR to a folder with no space, colon, semicolon or dollar sign in its path");
-  }
   put(folder / kPreloadName, {preload_begin, preload_end});
   put(folder / "libcuarch_redirect.so", {redirect_begin, redirect_end});
   put(folder / kDriverName, {driver_begin, driver_end});
@@ -69,17 +44,25 @@ Strings install_stand_ins(const fs::path& folder) {
   fs::permissions(folder / kSmiName, fs::perms::owner_all);
   fs::create_symlink(kDriverName, folder / "libcuda.so");
   fs::create_symlink(kNvmlName, folder / "libnvidia-ml.so");
-  install_plugin(folder / "python");
-
-  const std::string pytest_flags =
-      "--assert=plain -o " + shell_quote("cache_dir=" + (folder / "pytest").string());
   return {behind("LD_PRELOAD", folder / kPreloadName), behind("LD_AUDIT", folder / "libcuarch_redirect.so"),
           // With an auditor, glibc sets aside thread-local memory before it knows how much is needed.
           behind("GLIBC_TUNABLES", "glibc.rtld.optional_static_tls=262144"),
-          behind("ASAN_OPTIONS", "verify_asan_link_order=0"), behind("PYTEST_ADDOPTS", pytest_flags, ' '),
-          behind("PYTHONPATH", folder / "python"), in_front("PATH", folder),
-          in_front("LD_LIBRARY_PATH", folder), in_front("LIBRARY_PATH", folder),
+          behind("ASAN_OPTIONS", "verify_asan_link_order=0"), with_first_entry("PATH", folder),
+          with_first_entry("LD_LIBRARY_PATH", folder), with_first_entry("LIBRARY_PATH", folder),
           "TRITON_LIBCUDA_PATH=" + folder.string(), "CUDA_VISIBLE_DEVICES", kStepVariable};
+}
+
+// As a package that pytest finds by itself. A program that sets its own PYTHONPATH then merely lacks it.
+Strings install_plugin(const fs::path& folder) {
+  for (const char* name : {"cuarch_pytest.py", "cuarch_comparisons.py", "cuarch_values.py"}) {
+    put(folder / name, embedded(name));
+  }
+  const fs::path record = folder / "cuarch_pytest-0.dist-info";
+  put(record / "METADATA", "Metadata-Version: 2.1\nName: cuarch-pytest\nVersion: 0\n");
+  put(record / "entry_points.txt", "[pytest11]\ncuarch_pytest = cuarch_pytest\n");
+  const std::string flags = shell_join({"--assert=plain", "-o", "cache_dir=" + (folder / "cache").string(),
+                                        "-o", "log_file=" + (folder / "log").string()});
+  return {behind("PYTEST_ADDOPTS", flags, ' '), behind("PYTHONPATH", folder)};
 }
 
 }  // namespace cuarch::run

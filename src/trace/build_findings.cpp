@@ -57,7 +57,7 @@ class BuildFindings {
       const auto is_accepted = [&](Target target) { return other.accepts(target.arch()); };
       const bool takes = std::ranges::count(command.refusals, refusal) == 0 &&
                          std::ranges::all_of(refusal.targets, is_accepted) &&
-                         (refusal.kind != Refusal::Kind::flag || command.unsure.empty());
+                         (!refusal.targets.empty() || command.unsure.empty());
       if (takes && other.version > toolkit_.version) {
         return other.version;
       }
@@ -85,6 +85,11 @@ class BuildFindings {
     if (refusal.kind == Refusal::Kind::pair) {
       return fmt::format("nvcc says \"{}\". No toolkit takes the two together", refusal.message);
     }
+    if (refusal.kind == Refusal::Kind::usage) {
+      return fmt::format(
+          "nvcc would stop with \"{}\". Check how the build spells, quotes and joins its flags",
+          refusal.message);
+    }
     if (!taker) {
       return fmt::format("nvcc says \"{}\", and no toolkit that cuarch knows takes it. {}", refusal.message,
                          refusal.kind == Refusal::Kind::flag
@@ -106,6 +111,11 @@ class BuildFindings {
         refused[refusal].push_back(source);
       }
     }
+    for (const TracedSource& step : build_.refused_steps) {
+      for (const Refusal& refusal : step.refusals) {
+        refused.try_emplace(refusal, Sources{&step});
+      }
+    }
     for (const auto& [refusal, sources] : refused) {
       const bool is_target = refusal.kind == Refusal::Kind::target;
       const Target target = is_target ? refusal.targets.front() : Target{};
@@ -114,8 +124,10 @@ class BuildFindings {
       if (target.is_ptx() && cubin != refused.end() && std::ranges::includes(cubin->second, sources)) {
         continue;
       }
-      const std::optional<CudaVersion> taker = toolkit_that_takes(refusal, sources.front()->arguments);
-      const std::string what = refusal.kind == Refusal::Kind::flag ? "`" + refusal.what + "`" : refusal.what;
+      const std::optional<CudaVersion> taker = refusal.kind == Refusal::Kind::usage
+                                                   ? std::nullopt
+                                                   : toolkit_that_takes(refusal, sources.front()->arguments);
+      const std::string what = refusal.targets.empty() ? "`" + refusal.what + "`" : refusal.what;
       Finding finding{
           .code = taker && *taker < toolkit_.version ? Code::toolkit_too_new : Code::toolkit_too_old,
           .severity = Severity::error,
@@ -178,7 +190,7 @@ class BuildFindings {
       add_doubt(Severity::warning, cause_of(flag, sources),
                 fmt::format("it is not known whether CUDA {} takes `{}`, which {}", cuda(), flag,
                             sources_get(sources)),
-                "the options of this toolkit were not measured; try that flag on its real nvcc");
+                "cuarch has no record of that; `--compile` tries it on the real toolkit");
     }
     for (const auto& [problem, sources] : problems) {
       add_doubt(Severity::warning, sources.front()->compiled.path,

@@ -11,6 +11,7 @@
 #include "base/quote.h"
 #include "base/secrets.h"
 #include "binary/input_kind.h"
+#include "cuda/nvcc_command.h"
 
 namespace cuarch {
 namespace {
@@ -100,7 +101,8 @@ std::optional<Compilation> read_entry(const Json& entry, const fs::path& folder)
   compilation.compiler = contains(*compiler, "/") ? directory / *compiler : fs::path(*compiler);
   Strings& arguments = compilation.arguments;
   arguments.assign(compiler + 1, std::find_if(compiler + 1, words.end(), ends_a_command));
-  if (const auto problem = expand_options_files(arguments, directory)) {
+  const Reader reader = compilation.is_by_nvcc() ? Reader::nvcc : Reader::other;
+  if (const auto problem = expand_options_files(arguments, directory, reader)) {
     compilation.problem = fmt::format("flags in an options file were not seen ({})", *problem);
   }
   // `ninja -t compdb` also lists the steps that copy or generate a .cu file.
@@ -163,13 +165,14 @@ std::string format_compile_commands(const std::vector<Compilation>& compilations
   return dump_json(database);
 }
 
-std::optional<std::string> expand_options_files(Strings& arguments, const fs::path& directory) {
+std::optional<std::string> expand_options_files(Strings& arguments, const fs::path& directory,
+                                                Reader reader) {
   std::optional<std::string> problem;
   int budget = kMaxOptionsFiles;
   size_t at = 0;
   while (at < arguments.size()) {
     auto files = flag_value(arguments, at, {"--options-file", "-optf"});
-    if (arguments[at].starts_with('@')) {
+    if (reader == Reader::other && arguments[at].starts_with('@')) {
       files = FlagValue{.text = arguments[at].substr(1), .last_word = at};
     }
     if (!files) {
@@ -183,7 +186,8 @@ std::optional<std::string> expand_options_files(Strings& arguments, const fs::pa
         if (budget < 0) {
           throw InputError("its options files name each other");
         }
-        append(inner, shell_split(read_text(directory / file)));
+        const std::string text = read_text(directory / file);
+        append(inner, reader == Reader::nvcc ? nvcc_words(text, WordsFrom::options_file) : shell_split(text));
       } catch (const InputError& error) {
         problem = error.what();
       }

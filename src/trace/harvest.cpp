@@ -8,9 +8,9 @@
 
 #include "base/error.h"
 #include "base/process.h"
-#include "base/quote.h"
-#include "host/nvcc.h"
 #include "trace/cmake_hook.h"
+#include "trace/doubts.h"
+#include "trace/host_flags.h"
 
 namespace cuarch::trace {
 namespace {
@@ -18,13 +18,6 @@ namespace {
 [[noreturn]] void refuse_clang() {
   throw InputError("this build compiles CUDA with Clang, and a trace stands in for nvcc alone",
                    "trace it with nvcc as its CUDA compiler, or audit the binaries that Clang built");
-}
-
-[[noreturn]] void refuse_real_nvcc(const std::string& which, const BuildSetup& setup) {
-  throw InputError(
-      fmt::format("the build uses {}, and not the stand-in for CUDA {}", which, setup.cuda().str()),
-      "have it take nvcc from PATH, CUDA_HOME or CUDACXX; for a Makefile, that may be "
-      "`-- sh -c 'make CUDA_HOME=$CUDA_HOME'`");
 }
 
 // `_C` for `_C.abi3.so`, and `ops` for `libops.so.1`.
@@ -36,13 +29,14 @@ std::string binary_name(const fs::path& file) {
 
 class Harvest {
  public:
-  Harvest(const Facts& facts, const BuildSetup& setup, const Workspace& workspace, const TreeCopy& copy)
+  Harvest(const Facts& facts, const BuildSetup& setup, Recording& recording)
       : facts_(facts),
         toolkit_(facts.toolkit(setup.cuda())),
-        workspace_(workspace),
-        copy_(copy),
-        calls_(workspace.calls()),
-        cmake_(read_cmake_notes(workspace)),
+        recording_(recording),
+        workspace_(*recording.workspace),
+        copy_(recording.copy),
+        calls_(workspace_.calls()),
+        cmake_(read_cmake_notes(workspace_)),
         build_{.setup = setup} {
     for (const Call& call : calls_) {
       for (const std::string& input : call.kind == Call::Kind::link ? call.inputs : Strings{}) {
@@ -54,12 +48,12 @@ class Harvest {
   TracedBuild run(const Strings& variables) {
     add_calls();
     add_databases(variables);
-    const fs::path root = copy_.out_of_copy(copy_.project.string());
+    ask_host_compiler(facts_, toolkit_, recording_.host_compiler, compilations_);
+    const fs::path root = this->root();
     std::vector<Compilation> hidden;
     for (Compilation& compilation : compilations_) {
       name_binary(compilation);
-      const auto holds_it = [&](const auto& entry) { return is_within(compilation.source, entry.second); };
-      const bool is_hidden = std::ranges::any_of(cmake_.hidden, holds_it);
+      const bool is_hidden = is_in_hidden_download(compilation.source);
       move_to_original(compilation);
       (is_hidden ? hidden : build_.compilations).push_back(std::move(compilation));
     }
@@ -69,60 +63,77 @@ class Harvest {
     sort_unique(build_.generated);
     build_.sources = sources_of(facts_, toolkit_, root, build_.compilations, build_.generated);
     build_.hidden_sources = sources_of(facts_, toolkit_, root, hidden);
-    note_compiler_check();
-    note_guesses();
+    build_.refused_steps = sources_of(facts_, toolkit_, root, refused_steps());
+    build_.notes = doubts_about(facts_, build_, calls_, recording_);
+    recording_.hidden = build_.hidden;
     return std::move(build_);
   }
 
  private:
-  void add(Compilation compilation) {
-    if (seen_.emplace(compilation.source, compilation.output).second) {
-      compilations_.push_back(std::move(compilation));
+  fs::path root() const { return copy_.out_of_copy(copy_.project.string()); }
+
+  bool is_in_hidden_download(const fs::path& source) const {
+    return std::ranges::any_of(cmake_.hidden,
+                               [&](const auto& entry) { return is_within(source, entry.second); });
+  }
+
+  void add_step(const Call& call, bool is_cuda) {
+    const fs::path source = call.inputs.front();
+    if (!is_in_hidden_download(source)) {
+      recording_.steps.push_back(
+          {call, relative_source(copy_.out_of_copy(place_in_copy(source)), root()), is_cuda});
     }
+  }
+
+  // What the build wrote, compiled and threw away without linking it was a trial.
+  bool is_part_of_build(const Call& call, const std::set<std::string>& refused) const {
+    const std::string& source = call.inputs.front();
+    const bool is_linked = links_.contains(call.output) || links_.contains(source);
+    if (call.kind == Call::Kind::made_source) {
+      return is_linked || (!refused.contains(source) && fs::exists(source));
+    }
+    if (call.kind == Call::Kind::small_program) {
+      return links_.contains(call.output) && links_.at(call.output)->inputs.size() > 1;
+    }
+    return call.kind == Call::Kind::compile;
   }
 
   void add_calls() {
-    std::set<std::string> trials;
+    std::set<std::string> refused;
     for (const Call& call : calls_) {
       if (call.kind == Call::Kind::refused_made_source) {
-        trials.insert(call.inputs.begin(), call.inputs.end());
+        refused.insert(call.inputs.begin(), call.inputs.end());
       }
     }
     for (const Call& call : calls_) {
-      if (call.kind != Call::Kind::compile && call.kind != Call::Kind::made_source) {
-        continue;
+      if (call.kind == Call::Kind::link) {
+        recording_.links.push_back(call);
+      } else if (call.kind == Call::Kind::host_compile) {
+        add_step(call, false);
+      } else if (!call.inputs.empty() && is_part_of_build(call, refused)) {
+        // One object may be compiled again with other flags, and each counts.
+        seen_.emplace(call.inputs.front(), call.output);
+        add_step(call, true);
+        compilations_.push_back({.directory = call.directory,
+                                 .source = call.inputs.front(),
+                                 .output = call.output,
+                                 .compiler = "nvcc",
+                                 .arguments = call.arguments,
+                                 .binary = target_of_object(call.output)});
       }
-      // What the build wrote, compiled and threw away without linking it was a trial.
-      const std::string& source = call.inputs.front();
-      const bool is_used = links_.contains(call.output) || links_.contains(source);
-      if (call.kind == Call::Kind::made_source && !is_used &&
-          (trials.contains(source) || !fs::exists(source))) {
-        continue;
-      }
-      // One object may be compiled again with other flags, and each counts.
-      seen_.emplace(source, call.output);
-      compilations_.push_back({.directory = call.directory,
-                               .source = source,
-                               .output = call.output,
-                               .compiler = "nvcc",
-                               .arguments = call.arguments,
-                               .binary = target_of_object(call.output)});
     }
   }
 
-  std::vector<fs::path> new_databases() const {
-    std::vector<fs::path> found;
-    const auto options = fs::directory_options::skip_permission_denied;
-    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(workspace_.folder(), options)) {
-      const fs::path& path = entry.path();
-      const bool is_trial =
-          contains(path.string(), "/CMakeFiles/") || contains(path.string(), "/meson-private/");
-      if (path.filename() == "compile_commands.json" && !is_trial && workspace_.is_made_by_build(path)) {
-        found.push_back(path);
+  std::vector<Compilation> refused_steps() const {
+    std::vector<Compilation> steps;
+    for (const Call& call : calls_) {
+      if (call.kind == Call::Kind::refused_step) {
+        steps.push_back({.source = copy_.out_of_copy(place_in_copy(call.output)),
+                         .compiler = "nvcc",
+                         .arguments = call.arguments});
       }
     }
-    std::ranges::sort(found);
-    return found;
+    return steps;
   }
 
   // A database does not show what nvcc takes from the environment.
@@ -132,40 +143,28 @@ class Harvest {
       return {last->prepended, last->appended};
     }
     const auto flags_in = [&](const std::string& name) {
-      std::string text = env(name).value_or("");
-      for (const std::string& variable : variables) {
-        if (variable == name || variable.starts_with(name + "=")) {
-          text = variable.substr(std::min(name.size() + 1, variable.size()));
-        }
-      }
-      return shell_split(text);
+      return nvcc_words(env(name, variables).value_or(""), WordsFrom::variable);
     };
     return {flags_in("NVCC_PREPEND_FLAGS"), flags_in("NVCC_APPEND_FLAGS")};
   }
 
-  void check_compiler(const Compilation& compilation) {
-    if (compilation.is_by_clang()) {
-      refuse_clang();
-    }
-    const fs::path& path = compilation.compiler;
-    const bool is_installed = compilation.is_by_nvcc() && path.is_absolute() && fs::exists(path);
-    if (!is_installed || is_within(path, workspace_.folder()) || !checked_compilers_.insert(path).second) {
-      return;
-    }
-    const Nvcc nvcc = query_nvcc({path, "the build"});
-    if (nvcc.version != toolkit_.version) {
-      refuse_real_nvcc(fmt::format("{}, of CUDA {}", path.string(), nvcc.version.str()), build_.setup);
-    }
-  }
-
   void add_databases(const Strings& variables) {
     const auto [prepended, appended] = flags_of_environment(variables);
-    for (const fs::path& database : new_databases()) {
+    for (const fs::path& database : workspace_.made_files({"compile_commands.json"})) {
       for (Compilation& compilation : read_compile_commands(database)) {
-        check_compiler(compilation);
+        if (compilation.is_by_clang()) {
+          refuse_clang();
+        }
+        if (!seen_.emplace(compilation.source, compilation.output).second) {
+          continue;
+        }
         compilation.arguments.insert(compilation.arguments.begin(), prepended.begin(), prepended.end());
         append(compilation.arguments, appended);
-        add(std::move(compilation));
+        add_step({.directory = compilation.directory,
+                  .arguments = compilation.arguments,
+                  .inputs = {compilation.source}},
+                 true);
+        compilations_.push_back(std::move(compilation));
       }
     }
   }
@@ -218,76 +217,15 @@ class Harvest {
     }
   }
 
-  // CMake tests nvcc with the targets of CUDAARCHS before the project can filter them.
-  void note_compiler_check() {
-    // A PyTorch project takes its list from another variable, so its real build does not set that one.
-    if (build_.setup.torch || build_.is_refused()) {
-      return;
-    }
-    for (const Call& call : calls_) {
-      if (call.kind != Call::Kind::compiler_check) {
-        continue;
-      }
-      const NvccCommand command = read_nvcc_command(facts_, toolkit_, call.arguments);
-      if (command.refusals.empty()) {
-        continue;
-      }
-      build_.notes.push_back(
-          {.code = Code::not_checked,
-           .severity = Severity::warning,
-           .message =
-               fmt::format("CMake's own test of nvcc {} gets {}, which it refuses, though no source does",
-                           toolkit_.version.str(), command.refusals.front().what),
-           .hint =
-               "a real build stops there if its list is in CUDAARCHS or CMAKE_CUDA_ARCHITECTURES before CUDA "
-               "is enabled",
-           .cause = "compiler check " + toolkit_.version.str()});
-      return;
-    }
-  }
-
-  void note_guesses() {
-    Strings programs;
-    Strings trials;
-    for (const Call& call : calls_) {
-      if (call.kind == Call::Kind::program_not_run) {
-        programs.push_back(call.output.filename().string());
-      } else if (call.kind == Call::Kind::guessed_trial &&
-                 !contains(call.inputs.front(), "/meson-private/")) {
-        trials.push_back(fs::path(call.inputs.front()).filename().string());
-      }
-    }
-    if (!programs.empty()) {
-      build_.notes.push_back(
-          {.code = Code::not_checked,
-           .severity = Severity::warning,
-           .message = fmt::format("the build ran {}, which a trace can't build, so it did nothing",
-                                  some_names(programs)),
-           .hint = "if it generates CUDA sources or chooses GPUs, the real build differs",
-           .cause = "ran " + join(programs, " ")});
-    }
-    if (!trials.empty()) {
-      build_.notes.push_back(
-          {.code = Code::not_checked,
-           .severity = Severity::note,
-           .message = fmt::format(
-               "the build tried whether {} compiles with CUDA {}, and got a yes on its flags alone",
-               some_names(trials), toolkit_.version.str()),
-           .hint =
-               "a trace compiles no CUDA code; if the real nvcc refuses that code, the real build differs",
-           .cause = "trials " + toolkit_.version.str()});
-    }
-  }
-
   const Facts& facts_;
   const Toolkit& toolkit_;
+  Recording& recording_;
   const Workspace& workspace_;
   const TreeCopy& copy_;
   std::vector<Call> calls_;
   CmakeNotes cmake_;
   std::map<std::string, const Call*> links_;      // by each of their inputs
   std::set<std::pair<fs::path, fs::path>> seen_;  // sources and their outputs
-  std::set<fs::path> checked_compilers_;
   std::vector<Compilation> compilations_;
   TracedBuild build_;
 };
@@ -300,13 +238,15 @@ void refuse_other_compilers(const std::vector<Call>& calls, const BuildSetup& se
     refuse_clang();
   }
   if (std::ranges::count(calls, Call::Kind::real_nvcc, &Call::kind) > 0) {
-    refuse_real_nvcc("an installed nvcc", setup);
+    throw InputError(
+        fmt::format("the build uses an installed nvcc, and not the stand-in for CUDA {}", setup.cuda().str()),
+        "have it take nvcc from PATH, CUDA_HOME or CUDACXX, and keep LD_PRELOAD as it is");
   }
 }
 
-TracedBuild harvest(const Facts& facts, const BuildSetup& setup, const Workspace& workspace,
-                    const TreeCopy& copy, const Strings& variables) {
-  return Harvest(facts, setup, workspace, copy).run(variables);
+TracedBuild harvest(const Facts& facts, const BuildSetup& setup, const Strings& variables,
+                    Recording& recording) {
+  return Harvest(facts, setup, recording).run(variables);
 }
 
 }  // namespace cuarch::trace

@@ -1,13 +1,14 @@
 #include "trace/pytorch.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include "base/embedded.h"
 #include "base/error.h"
 #include "base/process.h"
 #include "base/quote.h"
+#include "host/pip.h"
 #include "packaging/cuda_tag.h"
+#include "packaging/environment.h"
 #include "packaging/wheel_name.h"
 
 namespace cuarch::trace {
@@ -17,68 +18,51 @@ bool is_wheel(const std::string& release) { return lower(release).ends_with(".wh
 
 std::string public_version(const std::string& release) { return release.substr(0, release.find('+')); }
 
-void fetch(const std::string& wanted, const fs::path& into) {
+void fetch(const std::string& wanted, bool with_headers, const fs::path& into) {
+  const TempDir scripts;
   const ProcessResult result =
-      run_process({python_name(), "-c", std::string(embedded("fetch_torch.py")), wanted, into.string()},
-                  {.timeout = std::chrono::minutes(10), .directory = into.parent_path()});
+      run_pip_script("fetch_torch.py", scripts.path(), {wanted, into, with_headers ? "headers" : ""},
+                     {.timeout = std::chrono::minutes(20)});
   if (!result.ok()) {
-    const Strings lines = split(result.err, "\r\n");
-    throw InputError(fmt::format("cannot get the build files of PyTorch {}: {}", wanted,
-                                 lines.empty() ? result.failure() : lines.back()),
-                     "`--torch` takes a version on the index that pip is set up for, or the path of a wheel");
+    throw InputError(
+        fmt::format("cannot get the build files of PyTorch {}: {}", wanted, complaint_of(result)),
+        "`--torch` takes a version on the index that pip is set up for, or the path of a wheel");
   }
 }
 
 }  // namespace
 
-std::string python_name() {
-  for (const char* name : {"python", "python3"}) {
-    if (find_program(name)) {
-      return name;
-    }
-  }
-  throw InputError("this trace needs Python, and there is no `python` or `python3` on PATH",
-                   "activate the environment that you build in");
-}
-
 std::string torch_version_of(const std::string& release) {
   return is_wheel(release) ? WheelName::parse(fs::path(release).filename().string()).version.str() : release;
 }
 
-fs::path torch_build_files(const std::string& release, const fs::path& scratch) {
+fs::path torch_build_files(const std::string& release, bool with_headers, const fs::path& scratch) {
   const std::string wanted = is_wheel(release) ? fs::absolute(release).string() : public_version(release);
   if (!is_wheel(release) && (wanted.empty() || !is_digit(wanted.front()) || contains(wanted, "/"))) {
     throw InputError(fmt::format("`{}` is no version of PyTorch", release),
                      "write it as in `2.7.0` or `2.8.0+cu128`, or give the path of a wheel");
   }
-  const std::optional<fs::path> cache = is_wheel(release) ? std::nullopt : cache_directory();
+  const auto fill = [&](const fs::path& folder) { fetch(wanted, with_headers, folder); };
+  if (is_wheel(release)) {
+    fill(scratch / fingerprint(wanted));
+    return scratch / fingerprint(wanted);
+  }
   // Another version of cuarch may take other files.
-  const std::string selection = "torch-" + fingerprint(embedded("fetch_torch.py"));
-  fs::path folder = cache ? fs::absolute(*cache) / selection / wanted : scratch / fingerprint(wanted);
-  if (fs::exists(folder)) {
-    return folder;
-  }
-  fs::create_directories(folder.parent_path());
-  const fs::path draft = fmt::format("{}.{}.tmp", folder.string(), getpid());
-  std::error_code error;
-  try {
-    fetch(wanted, draft);
-  } catch (const InputError&) {
-    fs::remove_all(draft, error);
-    throw;
-  }
-  // Another cuarch may have been quicker.
-  fs::rename(draft, folder, error);
-  fs::remove_all(draft, error);
-  return folder;
+  const fs::path selection = "torch-" + fingerprint(embedded("fetch_torch.py"));
+  return cached_folder(selection / (wanted + (with_headers ? "-headers" : "")), scratch, fill);
 }
 
 void install_stand_in_torch(const Workspace& workspace, const fs::path& build_files,
                             const std::string& release, const Version& nvcc) {
   const fs::path package = workspace.python() / "torch";
-  fs::create_directories(workspace.python());
-  fs::copy(build_files / "torch", package, fs::copy_options::recursive);
   fs::create_directories(package / "lib");
+  for (const fs::path& part : children(build_files / "torch")) {
+    if (part.filename() == "include") {
+      fs::create_directory_symlink(part, package / "include");
+    } else {
+      fs::copy(part, package / part.filename(), fs::copy_options::recursive);
+    }
+  }
   for (const std::string& library : split(read_text(build_files / "libraries"))) {
     fs::copy_file(workspace.empty_library(), package / "lib" / library);
   }

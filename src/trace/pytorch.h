@@ -9,12 +9,9 @@
 
 namespace cuarch::trace {
 
-// `python` or `python3`, whichever is on PATH. Throws InputError.
-std::string python_name();
-
 // The folder with the build files of a version such as "2.7.0" or "2.8.0+cu128", or of a wheel given by its
 // path. Those of a version are cached; others go into `scratch`. Throws InputError.
-fs::path torch_build_files(const std::string& release, const fs::path& scratch);
+fs::path torch_build_files(const std::string& release, bool with_headers, const fs::path& scratch);
 
 // "2.7.0+cu128", also for the path of a wheel.
 std::string torch_version_of(const std::string& release);

@@ -1,5 +1,7 @@
 #include "trace/traced_build.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <map>
 #include <set>
@@ -24,6 +26,26 @@ Strings telling_flags(const NvccCommand& command) {
     flags.emplace_back("-rdc=true");
   }
   return flags;
+}
+
+NvccCommand read_compilation(const Facts& facts, const Toolkit& toolkit, const Compilation& compilation) {
+  NvccCommand command = read_nvcc_command(facts, toolkit, compilation.arguments);
+  // A wrapper has a command line of its own.
+  if (!compilation.is_by_nvcc()) {
+    std::erase_if(command.refusals, [](const Refusal& each) { return each.kind == Refusal::Kind::usage; });
+  }
+  for (const std::string& flag : compilation.refused_by_host) {
+    // These come with a version of the compiler, or a processor. The release may be built with another.
+    const auto starts_so = [&](const std::string& start) { return flag.starts_with(start); };
+    if (std::ranges::any_of(split("-f -g -m -std -W"), starts_so) && !contains(flag, " ")) {
+      command.unsure.push_back(flag);
+    } else {
+      command.refusals.push_back({.kind = Refusal::Kind::usage,
+                                  .what = flag,
+                                  .message = fmt::format("unrecognized command-line option '{}'", flag)});
+    }
+  }
+  return command;
 }
 
 // `-cubin` and `-ptx` write one kind of image alone.
@@ -56,7 +78,8 @@ std::vector<CompiledSource> TracedBuild::compiled() const {
 
 bool TracedBuild::is_refused() const {
   const auto has_refusal = [](const TracedSource& source) { return !source.refusals.empty(); };
-  return std::ranges::any_of(sources, has_refusal) || std::ranges::any_of(hidden_sources, has_refusal);
+  return std::ranges::any_of(sources, has_refusal) || std::ranges::any_of(hidden_sources, has_refusal) ||
+         !refused_steps.empty();
 }
 
 std::vector<TracedSource> sources_of(const Facts& facts, const Toolkit& toolkit, const fs::path& root,
@@ -64,7 +87,7 @@ std::vector<TracedSource> sources_of(const Facts& facts, const Toolkit& toolkit,
   const std::set<std::string> generated_paths(generated.begin(), generated.end());
   std::map<std::pair<std::string, std::string>, TracedSource> by_path_and_binary;
   for (const Compilation& compilation : compilations) {
-    const NvccCommand command = read_nvcc_command(facts, toolkit, compilation.arguments);
+    const NvccCommand command = read_compilation(facts, toolkit, compilation);
     const std::string path = relative_source(compilation.source, root);
     const auto [entry, is_new] = by_path_and_binary.try_emplace({path, compilation.binary});
     TracedSource& source = entry->second;

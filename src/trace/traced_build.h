@@ -1,6 +1,7 @@
 // What a build compiles with one toolkit: the result of a trace, or of reading its compile commands.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -31,19 +32,33 @@ struct BuildSetup {
   std::optional<std::string> torch;
   std::string command;
   bool is_offline = false;
+  Strings switches;  // NAME=VALUE, for the variables that cuarch found and set
 
   CudaVersion cuda() const { return {release[0], release[1]}; }
 };
 
+namespace trace {
+struct Recording;
+}
+
+// Why a build showed nothing.
+struct Stop {
+  std::string message;
+  std::string hint;
+};
+
 struct TracedBuild {
   BuildSetup setup;
+  std::optional<Stop> stop;
+  std::shared_ptr<const trace::Recording> recording;  // if it had a real toolkit
   std::vector<Compilation> compilations;
   Strings generated;  // the sources that the project's tree does not have
   Strings hidden;     // the downloads that were left out
   // By path and binary. The sources of hidden downloads, as far as the build names them, stand apart.
   std::vector<TracedSource> sources;
   std::vector<TracedSource> hidden_sources;
-  Findings notes;  // on how far it can be trusted
+  std::vector<TracedSource> refused_steps;  // links and host sources, each named by its output
+  Findings notes;                           // on how far it can be trusted
 
   std::vector<CompiledSource> compiled() const;  // without the targets that nvcc refuses
   bool is_refused() const;

@@ -8,12 +8,14 @@
 #include <chrono>
 #include <functional>
 
+#include "trace/real_toolkit.h"
 #include "trace/traced_build.h"
 
 namespace cuarch::trace {
 
 struct Job {
-  BuildSetup setup;
+  BuildSetup setup;                   // without a command, cuarch looks for one
+  RealToolkit real;                   // if its sources are to be compiled
   Strings variables;                  // NAME=VALUE, or NAME alone to unset
   std::optional<std::string> commit;  // to trace in place of the files as they are
   std::string commit_name;            // as the user gave it
@@ -27,9 +29,13 @@ struct TraceOptions {
   std::function<void(const std::string&)> progress;
 };
 
-// One build for each job. They run side by side. Throws InputError if a command fails or compiles no CUDA
-// source.
+// One build for each job. Those of one commit run side by side, and an earlier commit is run as the first
+// jobs were. A build whose command fails or compiles no CUDA source has a `stop`. Throws InputError if all of
+// the first jobs have.
 std::vector<TracedBuild> trace_builds(const Facts& facts, const std::vector<Job>& jobs,
                                       const TraceOptions& options);
+
+// Throws InputError if any of them has stopped.
+void require_no_stop(const std::vector<TracedBuild>& builds);
 
 }  // namespace cuarch::trace

@@ -10,6 +10,7 @@
 #include "base/interrupts.h"
 #include "base/paths.h"
 #include "host/git.h"
+#include "trace/host_command.h"
 #include "trace/private_environment.h"
 #include "trace/stand_in/workspace.h"
 
@@ -89,6 +90,7 @@ class TreeCopier {
     // Ignored files and links come after the commit's, which may take their places or add links of their own.
     if (options_.commit) {
       check_out_over(copy_.top, *options_.commit);
+      check_out_submodules(copy_.original_top, copy_.top, !options_.is_offline);
     }
     is_checked_out_ = true;
     take_stock();
@@ -99,7 +101,7 @@ class TreeCopier {
         fs::create_symlink(text, link);
       }
     }
-    renew_cuda_sources();
+    renew_sources();
   }
 
  private:
@@ -336,10 +338,14 @@ class TreeCopier {
   }
 
   // make skips a source that is older than what was built from it, and the trace would miss that source.
-  void renew_cuda_sources() const {
+  void renew_sources() const {
     const fs::file_time_type now = fs::file_time_type::clock::now();
     for (const std::string& file : copy_.files) {
-      if (file.ends_with(".cu") && fs::last_write_time(copy_.project / file) <= newest_product_) {
+      // A host source that git does not track may itself be a stale product.
+      const bool is_tracked =
+          tracked_.empty() || tracked_.contains((options_.project / file).lexically_normal());
+      const bool is_source = file.ends_with(".cu") || (is_host_source(file) && is_tracked);
+      if (is_source && fs::last_write_time(copy_.project / file) <= newest_product_) {
         fs::last_write_time(copy_.project / file, now);
       }
     }

@@ -21,6 +21,7 @@ struct CopyOptions {
   std::vector<fs::path> writable;     // linked to, since the build may write there
   std::vector<fs::path> wanted;       // copied even if they are bulk
   bool links_to_bulk = true;          // if nothing would stop a write through a link, the bulk is left out
+  bool is_offline = false;            // so a submodule's commit is not fetched
 };
 
 struct TreeCopy {

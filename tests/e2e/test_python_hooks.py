@@ -11,7 +11,7 @@ import yaml
 from docs_reader import blocks
 from package_index import A100_CUDA_12, A100_CUDA_13, gpu_wheel, pylock
 from run_support import launches
-from support import CASES, ROOT, run, write
+from support import CASES, ROOT, run, toolkit, write
 
 OLD = CASES / "fatbins/cu128-sm_80+sm_89.fatbin"
 NEW = CASES / "fatbins/cu128-sm_90.fatbin"
@@ -39,21 +39,52 @@ def test_pre_commit_stops_a_lost_gpu(tmp_path):
     assert "7.5" in run(*command, cwd=project, status=1).stdout
 
 
-def run_action(folder, **given):
+def run_action(folder, machine=None, **given):
     """Runs the steps of action.yml as a runner would. Returns the exit status and the job summary."""
     action = yaml.safe_load((ROOT / "action.yml").read_text())
     inputs = {name: given.get(name, spec.get("default", "")) for name, spec in action["inputs"].items()}
     if "since" not in given:
         inputs["since"] = ""  # as outside a pull request
     runner = {"GITHUB_ACTION_PATH": ROOT, "GITHUB_STEP_SUMMARY": folder / "summary", "RUNNER_TEMP": folder}
-    for step in action["runs"]["steps"]:
+    for step in [step for step in action["runs"]["steps"] if "run" in step]:
         assert "${{" not in step["run"], "an input would be read as shell code"
         env = {
             key: inputs[re.fullmatch(r"\${{ inputs\.([\w-]+) }}", text)[1]]
             for key, text in step["env"].items()
         }
-        done = run("bash", "-eo", "pipefail", "-c", step["run"], cwd=folder, env=runner | env, status=None)
+        done = run(
+            "bash",
+            "-eo",
+            "pipefail",
+            "-c",
+            step["run"],
+            cwd=folder,
+            env=runner | env | (machine or {}),
+            status=None,
+        )
     return done.returncode, (folder / "summary").read_text()
+
+
+def test_the_action_takes_any_depth(tmp_path):
+    (tmp_path / "dist/deep/er").mkdir(parents=True)
+    shutil.copy(OLD, tmp_path / "dist/old.fatbin")
+    shutil.copy(NEW, tmp_path / "dist/deep/er/new.fatbin")
+    status, summary = run_action(tmp_path, path="dist/**/*.fatbin", gpus="H100")
+    assert status == 1 and "old.fatbin" in summary and "new.fatbin" in summary
+
+
+def test_the_action_checks_and_compiles_in_another_users_workspace(tmp_path):
+    manifest = '[project]\narchs = "8.0"\n[build]\ncommand = "nvcc -c k.cu $CUARCH_GENCODE"\n[variants.main]\ncuda = "11.8"'
+    commit(write(tmp_path, {"cuarch.toml": manifest, "k.cu": "", ".gitignore": "cache"}))
+    write(tmp_path, {"k.cu": "wrong;"})
+    machine = {
+        "GIT_TEST_ASSUME_DIFFERENT_OWNER": 1,
+        "GITHUB_WORKSPACE": tmp_path,
+        "CUARCH_TOOLKITS": toolkit("11.8").parent,
+        "CUARCH_CACHE_DIR": tmp_path / "cache",
+    }
+    status, summary = run_action(tmp_path, machine, check="true", compile="true", since="HEAD")
+    assert status == 1 and "This is new since" in summary
 
 
 def test_the_action_posts_an_audit(tmp_path):

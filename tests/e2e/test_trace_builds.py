@@ -260,7 +260,10 @@ def test_another_cuda_compiler_is_refused(tmp_path):
     for command, cause in [
         ("cp clang.json compile_commands.json", "with Clang"),
         ("nvcc -c k.cu; $CXX -c k.cu", "with Clang"),
-        (f"nvcc -c k.cu; {nvcc('13.0')} -ccbin g++ -c k.cu", "not the stand-in for CUDA 12.8"),
+        (
+            f"nvcc -c k.cu; LD_PRELOAD= sh -c '{nvcc('13.0')} -ccbin g++ -c k.cu'",
+            "not the stand-in for CUDA 12.8",
+        ),
     ]:
         variables = {"CXX": f"{tmp_path}/bin/clang++"} if "$CXX" in command else {}
         if variables:

@@ -102,7 +102,10 @@ def variables_of(home):
     path = f"{active}/bin:{clean_env()['PATH']}"
     # pip asks for the version of rustc, which would set itself up in a new home folder.
     rust = {"RUSTUP_HOME": os.devnull}
-    return rust | {"HOME": home, "TMPDIR": home.parent / "scratch", "VIRTUAL_ENV": active, "PATH": path}
+    logs = {"CUARCH_CACHE_DIR": home.parent / "cache"}
+    return (
+        rust | logs | {"HOME": home, "TMPDIR": home.parent / "scratch", "VIRTUAL_ENV": active, "PATH": path}
+    )
 
 
 def scripted_steps(home, steps):
@@ -183,8 +186,17 @@ def test_a_denied_write_is_named_and_can_be_allowed(tmp_path, lacking):
     cuarch("lock", cwd=project)
     assert (out / "k.o").exists()
     if lacking != OLD:
-        said = traced(project, f"{COMPILE}; echo >{tmp_path}/log", lacking=lacking, status=2)
+        said = traced(project, f"{COMPILE}; touch {tmp_path}/log", lacking=lacking, status=2)
         assert "--write" in said
+
+
+@needs_landlock
+def test_the_command_may_send_its_output_to_a_new_temporary_file_alone():
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        project = write(Path(folder, "project"), {"k.cu": ""})
+        traced(project, f"{COMPILE}; echo first >'{folder}/log'; echo >{project}/new")
+        assert "--write" in traced(project, f"{COMPILE}; echo second >{folder}/log", status=2)
+        assert Path(folder, "log").read_text() == "first\n" and not (project / "new").exists()
 
 
 @needs_landlock

@@ -126,7 +126,8 @@ def test_every_option_and_choice(version, tmp_path):
     ]
     for name, row in TABLE["options"].items():
         if not re.fullmatch(
-            r"--(gpu-.*|generate-code|options-file|machine|x|help|version|list-gpu-.*)", name
+            r"--(gpu-.*|generate-code|dependency-output|options-file|machine|x|help|version|list-gpu-.*)",
+            name,
         ):
             endings = [f"={choice}" for choice in row.get("choices", [])] or [values.get(row["takes"], "=x")]
             commands += [row.get("short", name) + ending for ending in endings]
@@ -145,6 +146,76 @@ def test_every_option_and_choice(version, tmp_path):
     assert not wrong
 
 
+# Pieces of command lines as builds really get them wrong, or oddly right.
+PHASES = ["-c", "-c", "-c", "-dc", "-ptx", "-cubin", "-fatbin"]
+TARGET_WORDS = [
+    "-arch=sm_80", "-arch=compute_80", "-arch all-major", "'-arch=sm_80 '", "'-arch sm_80'", "-arch=sm_80,sm_86",
+    "-gencode arch=compute_80,code=sm_80", "-gencode arch=compute_86,code=sm_86", "-gencode=arch=compute_80,code=[sm_80,compute_80]",
+    "-gencode 'arch=compute_80, code=sm_80'", "'-gencode=arch=compute_80,code=sm_80 '", "-gencode arch=compute_80,code=sm_80,",
+    "-gencode 'arch=compute_80,code=[sm_80, compute_80]'", "-gencode 'arch = compute_80,code = sm_80'",
+    "-gencode 'arch=compute_80,code=sm_80;arch=compute_90,code=sm_90'", "-gencode arch=compute_80,code=sm_80 arch=compute_90,code=sm_90",
+    r"""-gencode 'arch=compute_80,code=\"sm_80,compute_80\"'""", """-gencode 'arch=compute_80,code="sm_80,compute_80"'""",
+    "-gencode arch=compute_80,code=[sm_80", "-gencode arch=compute_80,code=lto_80", "-arch=compute_80 '-code=sm_80, sm_86'",
+]  # fmt: skip
+OTHER_WORDS = [
+    "-O3", "-O 2", "-Os", "-O-1", "-G", "-lineinfo", "'-lineinfo '", "-dlto", "-ewp", "-rdc=true", "-rdc=false", "-std=c++17",
+    "-std=c++20", "-std=gnu++17", "-Ofc=max", "--Ofast-compile min", "-hls=use-lcs", "-maxrregcount=", "-m64", "-m 16",
+    "--use_fast_math", "--use-fast-math", "-fPIC", "-MF x.d", "-MD -MF x.d", "-DA=1", "\"-DA=it's\"", "'-DA=\"'", "-I ''",
+    "''", "/bigobj", "@flags.rsp", "other.o", "-optf flags.rsp", "-optf quoted.rsp", "-Xcompiler @flags.rsp",
+    "-Xcompiler -fPIC,-Wall", "-Xcompiler /bigobj", "-Xcompiler=--no-such", "-Xlinker @loader_path",
+    "-forward-unknown-to-host-compiler -Wall", "-forward-unknown-to-host-compiler --use-fast-math",
+    "-Xptxas -v", "-Xptxas=-O3,-v", "-Xptxas=--split-compile=2", "-Xptxas -dlcm=ca", "-Xptxas=-O=x", "--ptxas-options=--no-such",
+    "-Xfatbin=-compress-all", "-Xfatbin=-compress-mode=size", "-Xcudafe --diag_suppress=177", "--compress-mode=size",
+]  # fmt: skip
+VARIABLES = [""] * 12 + [
+    """NVCC_APPEND_FLAGS='-gencode=arch=compute_80,code="sm_80,compute_80"'""",
+    """NVCC_PREPEND_FLAGS="-DA=it's -w\"""",
+    """NVCC_APPEND_FLAGS='"-O3"'""",
+]
+
+
+@pytest.mark.parametrize("version", ["11.8", "12.8", "13.0"])
+@pytest.mark.parametrize("count", [40, pytest.param(600, marks=pytest.mark.slow)])
+def test_awkward_command_lines(version, count, tmp_path):
+    rng = random.Random(f"{version} {count}")
+    lines = []
+    for index in range(count):
+        words = [rng.choice(TARGET_WORDS[:1] * 9 + TARGET_WORDS) for _ in range(rng.choice([1, 1, 2]))]
+        words += rng.sample(OTHER_WORDS, rng.choice([0, 1, 1, 2]))
+        lines.append(f"{rng.choice(VARIABLES)} nvcc {rng.choice(PHASES)} {index}.cu -o out {' '.join(words)}")
+    files = {
+        "flags.rsp": "-O2 -w",
+        "quoted.rsp": '"-DA=x y" -DB=it\'s',
+        "other.o": "",
+        "build.sh": "\n".join(lines) + "\ntrue",
+    }
+    project = write(tmp_path, files | {f"{index}.cu": "" for index in range(count)})
+    report = trace(project, cuda=version, command="sh build.sh", status=None)
+    doubts = " ".join(
+        finding["message"] for finding in report["findings"] if finding["code"] == "not-checked"
+    )
+
+    def passes(line):
+        return (
+            run("sh", "-c", line.replace(" nvcc ", f" {nvcc(version)} "), cwd=project, status=None).returncode
+            == 0
+        )
+
+    wrong = []
+    for index, line in enumerate(lines):
+        source = report["builds"][0]["sources"][f"{index}.cu"]
+        is_refused = bool(source["rejected"] or source["rejected_flags"])
+        # Only a real compile shows what the tools refuse.
+        is_taken = passes(line + " --dryrun") and (
+            not re.search("-X|-options|-forward|-dlto", line) or passes(line)
+        )
+        is_doubted = "--no-such`" in doubts and "--ptxas-options=--no-such" in line
+        if is_refused == is_taken and not is_doubted:
+            wrong.append(line)
+    print(f"{count - len(wrong)} of {count} agree", *wrong, sep="\n")
+    assert len(wrong) <= count // 100
+
+
 QUESTIONS = [
     "nvcc --version | grep -e NVIDIA.*driver -e release",
     "nvcc --list-gpu-arch",
@@ -160,6 +231,11 @@ QUESTIONS = [
     "nvcc -w -c guarded.cu -o /dev/null -arch=sm_75",
     "nvcc -w -arch=sm_75 -x cu -E /dev/null >/dev/null",
     "nvcc",
+    "nvcc -h | grep -o -e -arch=all-major -e -arch=native | sort -u",
+    "nvcc -h | sed -n '/gpu-architecture <arch>/,/gpu-code <code>/p' | grep -o \"'sm_8[0-9]'[,.]\" | tr -d ,. | sort -u",
+    "nvcc --dryrun -arch=all-major -c k.cu 2>&1 | grep -o -e '-D__CUDA_ARCH__=[0-9]*' | sort -u",
+    "echo 'is __CUDACC_VER_MAJOR__ __CUDA_ARCH__' | nvcc -w -arch=sm_80 -E -x cu - | grep '^is '",
+    "nvcc -arch=sm_10 --version >/dev/null",
 ]
 
 

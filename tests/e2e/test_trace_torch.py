@@ -93,7 +93,7 @@ def test_a_local_wheel_and_pips_own_settings(tmp_path, build_files):
     )
     with serve(tmp_path / "index") as (address, _):
         variables = own_cache | {"PIP_NO_INDEX": "0", "PIP_INDEX_URL": address, "PIP_FIND_LINKS": tmp_path}
-        assert "does not serve parts" in cuarch(*flags, cwd=project, env=variables, status=2).stderr
+        cuarch(*flags, cwd=project, env=variables | {"CUARCH_CACHE_DIR": tmp_path / "whole"})
     cuarch(*flags, cwd=project, env=own_cache | {"PIP_FIND_LINKS": wheel.parent})
     wheel.unlink()
     cuarch(*flags, cwd=project, env=own_cache)

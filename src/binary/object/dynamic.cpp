@@ -34,7 +34,8 @@ struct DynamicFile {
 };
 
 template <class Result>
-std::optional<Result> read_dynamic_file(const fs::path& path, Result (*read)(const DynamicFile&)) {
+std::optional<Result> read_dynamic_file(const fs::path& path, Result (*read)(const DynamicFile&),
+                                        uint32_t needed_section = SHT_DYNAMIC) {
   std::error_code ignored;
   std::optional<Result> result;
   if (!fs::is_regular_file(path, ignored)) {
@@ -48,7 +49,7 @@ std::optional<Result> read_dynamic_file(const fs::path& path, Result (*read)(con
       const Excerpts bytes(whole);
       const auto header = load<Elf64_Ehdr>(whole, 0);
       const DynamicFile file{.bytes = bytes, .header = header, .sections = read_sections(bytes, header)};
-      if (file.find(SHT_DYNAMIC) != nullptr) {
+      if (file.find(needed_section) != nullptr) {
         result = read(file);
       }
     });
@@ -140,6 +141,24 @@ Strings read_version_labels(const DynamicFile& file) {
   return labels;
 }
 
+ObjectSymbols object_symbols_of(const DynamicFile& file) {
+  const Section& section = *file.find(SHT_SYMTAB);
+  const Bytes symbols = section.bytes(file.bytes);
+  NameTable names = file.names_of(section);
+  ObjectSymbols result;
+  for (size_t index = 1; index < symbols.size() / sizeof(Elf64_Sym); ++index) {
+    const auto symbol = load<Elf64_Sym>(symbols, index * sizeof(Elf64_Sym));
+    const int binding = ELF64_ST_BIND(symbol.st_info);
+    if (binding == STB_GLOBAL) {
+      (symbol.st_shndx == SHN_UNDEF ? result.undefined : result.strong)
+          .emplace_back(names.at(symbol.st_name));
+    } else if (binding != STB_LOCAL && symbol.st_shndx != SHN_UNDEF) {
+      result.weak.emplace_back(names.at(symbol.st_name));
+    }
+  }
+  return result;
+}
+
 DynamicSymbols symbols_of(const DynamicFile& file) {
   DynamicSymbols result{.version_labels = read_version_labels(file)};
   std::map<uint16_t, std::string> libraries = read_version_needs(file, result);
@@ -173,6 +192,10 @@ bool DynamicSymbols::exports(std::string_view name) const {
 
 std::optional<Dependencies> read_dependencies(const fs::path& path) {
   return read_dynamic_file(path, dependencies_of);
+}
+
+ObjectSymbols read_object_symbols(const fs::path& path) {
+  return read_dynamic_file(path, object_symbols_of, SHT_SYMTAB).value_or(ObjectSymbols{});
 }
 
 std::optional<DynamicSymbols> read_dynamic_symbols(const fs::path& path) {

@@ -44,4 +44,14 @@ struct DynamicSymbols {
 std::optional<Dependencies> read_dependencies(const fs::path& path);
 std::optional<DynamicSymbols> read_dynamic_symbols(const fs::path& path);
 
+// The same for an object, before it is linked.
+struct ObjectSymbols {
+  Strings undefined;  // without the weak ones
+  Strings strong;
+  Strings weak;  // inline functions and instances of templates
+};
+
+// None for a file that is no object.
+ObjectSymbols read_object_symbols(const fs::path& path);
+
 }  // namespace cuarch::binary

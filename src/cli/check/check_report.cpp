@@ -136,7 +136,7 @@ Json check_json(const Manifest& manifest, const CheckResult& result, const Rulin
         failures.push_back({{"command", failure.command}, {"output", failure.output}});
       }
       entry["compile"] = {{"status", name_of(compiled.status)},
-                          {"nvcc", compiled.nvcc ? Json(compiled.nvcc->path.string()) : Json()},
+                          {"nvcc", compiled.nvcc ? Json(compiled.nvcc->string()) : Json()},
                           {"compilations", compiled.compilations},
                           {"failures", failures}};
     }

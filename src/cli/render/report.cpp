@@ -166,6 +166,8 @@ void print_error(const InputError& error) {
                                 error.where, Terminal::of(STDERR_FILENO)));
 }
 
+void show_line(const std::string& text) { print_messages(printable(without_secrets(text)) + "\n"); }
+
 void show_progress(const std::string& text) {
   if (isatty(STDERR_FILENO) == 0) {
     return;

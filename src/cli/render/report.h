@@ -35,5 +35,7 @@ void print_error(const InputError& error);
 
 // One line of progress on stderr, if that is a terminal. Safe to call from several threads.
 void show_progress(const std::string& text);
+// One that stays, and that a log has too.
+void show_line(const std::string& text);
 
 }  // namespace cuarch::cli

@@ -6,6 +6,7 @@
 #include "base/quote.h"
 #include "cli/inputs.h"
 #include "cli/render/report.h"
+#include "cli/trace/compile_flags.h"
 #include "cli/trace/trace_report.h"
 #include "init/init.h"
 #include "manifest/manifest_values.h"
@@ -92,13 +93,16 @@ int run_trace(const Args& args) {
                                             .since = args.value("--since"),
                                             .out = args.value("--out"),
                                             .saves = args.has("--save"),
+                                            .compile = compile_options(args),
+                                            .compiled_patterns = args.values("--compile"),
                                             .progress = show_progress});
   const std::string title = fmt::format("{}: `{}`", own ? own->name : project.filename().string(),
                                         result.traced.traces.front().setup.command);
-  return print_report(args, {.ruling = policy_of(args, manifest).rule(result.findings),
-                             .json = [&] { return trace_json(result); },
-                             .document = [&] { return trace_document(*facts, title, result); },
-                             .is_for_pull_requests = true});
+  const int status = print_report(args, {.ruling = policy_of(args, manifest).rule(result.findings),
+                                         .json = [&] { return trace_json(result); },
+                                         .document = [&] { return trace_document(*facts, title, result); },
+                                         .is_for_pull_requests = true});
+  return result.traced.stopped.empty() ? status : 2;
 }
 
 }  // namespace
@@ -109,7 +113,8 @@ Command trace_command() {
       .summary = "Run the project's own build with a stand-in toolkit, and see what each source gets",
       .examples = {"cuarch trace --cuda 11.8,12.8 --archs \"8.0 9.0+PTX\"",
                    "cuarch trace --cuda 12.8 --torch 2.7.0 --archs \"8.0 10.0\" -- python setup.py build_ext",
-                   "cuarch trace --cuda 12.8 --since origin/main --format markdown"},
+                   "cuarch trace --cuda 12.8 --since origin/main --format markdown",
+                   "cuarch trace --cuda 12.8,13.0 --compile --install --since origin/main"},
       .flags = under_headings<Flag>(
           {{"Which builds to trace",
             {{"DIR", "", "The project's folder (default: this one)"},
@@ -125,6 +130,11 @@ Command trace_command() {
             {{"--gpu", "GPU", "Fail unless each build runs on this GPU", Arity::repeated},
              {"--since", "GIT-REF", "Trace that commit too, and fail if a GPU has lost code"},
              toggle("--strict", "Make every warning an error")}},
+           {"Compile with real toolkits",
+            with_compile_flags(
+                {{"--compile", "PATTERN",
+                  "Also compile the sources that match (default: those changed with --since, or all)",
+                  Arity::optional_repeated}})},
            {"How to run the command",
             {toggle("--offline", "Leave out what the build would download"),
              {"--env", "NAME=VALUE", "A variable for the build", Arity::repeated},

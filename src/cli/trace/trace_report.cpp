@@ -35,7 +35,7 @@ Strings rejected_targets(const TracedSource& source) {
 Strings rejected_flags(const TracedSource& source) {
   Strings flags;
   for (const Refusal& refusal : source.refusals) {
-    if (refusal.kind == Refusal::Kind::flag) {
+    if (refusal.targets.empty()) {
       flags.push_back(refusal.what);
     }
   }
@@ -73,6 +73,10 @@ Table sources_table(const TracedBuild& build) {
 }
 
 void add_changes(Document& document, const Facts& facts, const BuildChange& build, const std::string& since) {
+  if (build.kind == BuildChange::Kind::added) {
+    document.paragraph(fmt::format("`{}` has no such build to compare with.", since));
+    return;
+  }
   constexpr size_t kNamesShown = 12;
   const std::pair<Change, std::string_view> kinds[] = {{Change::lost, "loses"},
                                                        {Change::to_ptx, "has only PTX left of"},
@@ -99,6 +103,35 @@ void add_changes(Document& document, const Facts& facts, const BuildChange& buil
   }
   document.paragraph(fmt::format("Since `{}`:", since));
   document.list(lines);
+}
+
+std::string compiled_sentence(const CompiledBuild& build) {
+  const size_t failed = build.count(Compiled::failed);
+  const size_t count = build.count(Compiled::ok) + failed;
+  if (count == 0 && build.has_base && build.unchecked.empty()) {
+    return "No source has changed, so none was compiled.";
+  }
+  return fmt::format("Compiled {} of {}, the host's included{}: {}.", count,
+                     count_of(build.sources.size(), "source"),
+                     build.cached > 0 ? fmt::format(" ({} from the cache)", build.cached) : "",
+                     failed > 0 ? fmt::format("{} failed", failed) : "none failed");
+}
+
+void add_compiled(const CompiledBuild& build, Json& entry) {
+  Json& cuda_sources = entry["sources"];
+  Json host_sources = Json::object();
+  for (const auto& [name, compiled] : build.sources) {
+    (cuda_sources.contains(name) ? cuda_sources : host_sources)[name]["compiled"] = name_of(compiled);
+  }
+  Json errors = Json::array();
+  for (const CompiledBuild::Error& error : build.errors) {
+    errors.push_back({{"source", error.source},
+                      {"targets", error.failure.targets},
+                      {"old", build.has_base ? Json(error.is_old) : Json()},
+                      {"output", error.failure.output}});
+  }
+  entry.update(
+      {{"nvcc_path", build.nvcc.string()}, {"host_sources", host_sources}, {"compile_errors", errors}});
 }
 
 Json text_or_null(const std::optional<std::string>& text) { return text ? Json(*text) : Json(); }
@@ -145,8 +178,13 @@ Document trace_document(const Facts& facts, const std::string& title, const Trac
     document.table(sources_table(build));
     if (build.is_refused()) {
       document.paragraph("nvcc refuses this build, so there is nothing to run.");
+    } else if (!result.compiled.empty() && result.compiled[index].is_broken()) {
+      document.paragraph("This build does not compile or link, so there is nothing to run.");
     } else {
       document.table(short_verdict_table(result.verdicts[index]));
+    }
+    if (!result.compiled.empty()) {
+      document.paragraph(compiled_sentence(result.compiled[index]));
     }
     if (!result.changes.empty()) {
       add_changes(document, facts, result.changes[index], result.since);
@@ -171,19 +209,23 @@ Json trace_json(const TraceResult& result) {
     const TracedBuild& build = result.traced.traces[index];
     const VariantBuild& variant = result.traced.builds[index];
     const BuildSetup& setup = build.setup;
-    Json entry = {{"variant", variant.variant_name},
-                  {"platform", variant.platform},
-                  {"cuda", setup.cuda().str()},
-                  {"nvcc", nvcc_version_of(setup.release).str()},
-                  {"torch", text_or_null(setup.torch)},
-                  {"archs", text_or_null(setup.archs)},
-                  {"command", setup.command},
-                  {"verdicts", verdicts_json(result.verdicts[index])},
-                  {"sources", sources_json(build.sources)},
-                  {"hidden", build.hidden},
-                  {"hidden_sources", sources_json(build.hidden_sources)}};
+    Json entry = {
+        {"variant", variant.variant_name},
+        {"platform", variant.platform},
+        {"cuda", setup.cuda().str()},
+        {"nvcc", (build.recording ? build.recording->toolkit.version : nvcc_version_of(setup.release)).str()},
+        {"torch", text_or_null(setup.torch)},
+        {"archs", text_or_null(setup.archs)},
+        {"command", setup.command},
+        {"verdicts", verdicts_json(result.verdicts[index])},
+        {"sources", sources_json(build.sources)},
+        {"hidden", build.hidden},
+        {"hidden_sources", sources_json(build.hidden_sources)}};
     if (!result.changes.empty()) {
       entry["changes"] = gpu_changes_json(result.changes[index].comparison);
+    }
+    if (!result.compiled.empty()) {
+      add_compiled(result.compiled[index], entry);
     }
     builds.push_back(std::move(entry));
   }

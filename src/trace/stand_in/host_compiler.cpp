@@ -4,63 +4,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
 
 #include "base/process.h"
 #include "trace/compile_commands.h"
+#include "trace/host_command.h"
 #include "trace/stand_in/outputs.h"
 
 namespace cuarch::trace {
 namespace {
-
-struct HostCommand {
-  Strings inputs;
-  Strings flags;  // without their values
-  std::optional<std::string> output;
-  std::optional<std::string> dependency_file;
-  std::optional<std::string> dependency_target;
-  std::string language;
-
-  bool has(std::string_view flag) const { return std::ranges::find(flags, flag) != flags.end(); }
-};
-
-HostCommand read_host_command(const Strings& words) {
-  static const std::set<std::string_view> take_a_value = {"-o",          "-x",
-                                                          "-MF",         "-MT",
-                                                          "-MQ",         "-I",
-                                                          "-D",          "-U",
-                                                          "-L",          "-l",
-                                                          "-B",          "-T",
-                                                          "-u",          "-z",
-                                                          "-include",    "-imacros",
-                                                          "-isystem",    "-iquote",
-                                                          "-idirafter",  "-isysroot",
-                                                          "--sysroot",   "-target",
-                                                          "--param",     "-Xlinker",
-                                                          "-Xassembler", "-Xpreprocessor",
-                                                          "-Xclang"};
-  HostCommand command;
-  for (size_t at = 0; at < words.size(); ++at) {
-    const std::string& word = words[at];
-    if (word == "-" || !word.starts_with('-')) {
-      command.inputs.push_back(word);
-      continue;
-    }
-    command.flags.push_back(word);
-    const bool has_value = take_a_value.contains(word) && at + 1 < words.size();
-    const std::string value = has_value ? words[++at] : word.substr(2);
-    if (word.starts_with("-o")) {
-      command.output = value;
-    } else if (word.starts_with("-x")) {
-      command.language = value;
-    } else if (word == "-MF") {
-      command.dependency_file = value;
-    } else if (word == "-MT" || word == "-MQ") {
-      command.dependency_target = value;
-    }
-  }
-  return command;
-}
 
 bool compiles_cuda(const HostCommand& command) {
   const auto names_gpu = [](const std::string& flag) {
@@ -98,12 +49,37 @@ Reply compile_on_host(const Workspace& workspace, const HostCommand& command, Ca
     }
     if (!lists_dependencies) {
       call.kind = Call::Kind::host_compile;
+      call.inputs = {absolute_path(input)};
       call.output = absolute_path(object);
-      workspace.record(call);
-      write_object(workspace, object);
+      write_object(workspace, object, {workspace.record(call)});
     }
   }
   return reply;
+}
+
+// rustc links its build scripts and macros through `cc`, and Cargo then runs them.
+bool links_real_objects(const Call& link) {
+  return std::ranges::any_of(link.inputs, [](const std::string& input) { return input.ends_with(".rlib"); });
+}
+
+Reply link_on_host(const Workspace& workspace, const HostCommand& command, Call link) {
+  workspace.require_writable(link.output);
+  Strings real = {link.compiler};
+  append(real, link.arguments);
+  if (links_real_objects(link) && run_compiler(real).status == 0) {
+    return {};
+  }
+  Call compilation = link;
+  compilation.kind = Call::Kind::host_compile;
+  for (const std::string& input : link.inputs) {
+    if (is_host_source(input)) {
+      compilation.inputs = {input};
+      link.objects.push_back(workspace.record(compilation));
+    }
+  }
+  link.kind = Call::Kind::link;
+  link.is_shared = command.has("-shared") || command.has("-r");
+  return write_linked(workspace, link, command.flags);
 }
 
 Reply refuse_cuda_compiler(const Workspace& workspace, Call call, Call::Kind kind) {
@@ -117,7 +93,7 @@ Reply refuse_cuda_compiler(const Workspace& workspace, Call call, Call::Kind kin
 Reply act_as_host_compiler(const Workspace& workspace, const std::string& compiler,
                            const Strings& arguments) {
   Strings words = arguments;
-  expand_options_files(words, fs::current_path());
+  expand_options_files(words, fs::current_path(), Reader::other);
   const HostCommand command = read_host_command(words);
   Call call{.directory = fs::current_path(),
             .compiler = compiler,
@@ -149,9 +125,7 @@ Reply act_as_host_compiler(const Workspace& workspace, const std::string& compil
   if (lists_dependencies || command.has("-c")) {
     return compile_on_host(workspace, command, call);
   }
-  call.kind = Call::Kind::link;
-  call.is_shared = command.has("-shared") || command.has("-r");
-  return write_linked(workspace, call, command.flags);
+  return link_on_host(workspace, command, call);
 }
 
 Reply act_as_program(const Workspace& workspace, const fs::path& program, const Strings& arguments) {
@@ -176,7 +150,7 @@ Reply act_as_program(const Workspace& workspace, const fs::path& program, const 
   for (const Call& call : calls) {
     if (is_built && call.kind == Call::Kind::host_compile &&
         std::ranges::count(link->inputs, call.output.string()) > 0) {
-      is_built = replay(call, {});
+      is_built = !call.compiler.empty() && replay(call, {});
     }
   }
   // The build may run it twice at once, so it gets its name only when it is whole.

@@ -7,8 +7,10 @@
 #include "base/process.h"
 #include "base/quote.h"
 #include "trace/compile_commands.h"
+#include "trace/host_command.h"
 #include "trace/stand_in/nvcc_texts.h"
 #include "trace/stand_in/outputs.h"
+#include "trace/stand_in/toolkit.h"
 
 namespace cuarch::trace {
 namespace {
@@ -30,16 +32,16 @@ class StandInNvcc {
   StandInNvcc(const Workspace& workspace, const Strings& arguments)
       : workspace_(workspace),
         settings_(workspace.settings()),
-        facts_(settings_.facts.text.empty() ? Facts::builtin() : Facts::extended(settings_.facts)),
-        toolkit_(facts_.toolkit({settings_.nvcc[0], settings_.nvcc[1]})),
+        facts_(settings_.read_facts()),
+        toolkit_(facts_->toolkit({settings_.nvcc[0], settings_.nvcc[1]})),
         call_{.directory = fs::current_path(),
-              .prepended = shell_split(env("NVCC_PREPEND_FLAGS").value_or("")),
-              .appended = shell_split(env("NVCC_APPEND_FLAGS").value_or(""))} {
+              .prepended = nvcc_words(env("NVCC_PREPEND_FLAGS").value_or(""), WordsFrom::variable),
+              .appended = nvcc_words(env("NVCC_APPEND_FLAGS").value_or(""), WordsFrom::variable)} {
     call_.arguments = call_.prepended;
     append(call_.arguments, arguments);
     append(call_.arguments, call_.appended);
-    unread_options_ = expand_options_files(call_.arguments, call_.directory);
-    command_ = read_nvcc_command(facts_, toolkit_, call_.arguments);
+    unread_options_ = expand_options_files(call_.arguments, call_.directory, Reader::nvcc);
+    command_ = read_nvcc_command(*facts_, toolkit_, call_.arguments);
     for (const std::string& input : command_.inputs) {
       call_.inputs.push_back(absolute_path(input).string());
     }
@@ -48,6 +50,11 @@ class StandInNvcc {
   Reply run() {
     if (unread_options_) {
       return fatal("Could not open options file: " + *unread_options_);
+    }
+    // Before 12.8, `-arch` has a list of choices, which is checked before anything is done.
+    const bool has_bad_arch = command_.has("--gpu-architecture") && !command_.refusals.empty();
+    if (has_bad_arch && command_.inputs.empty() && toolkit_.version < CudaVersion{12, 8}) {
+      return fatal(command_.refusals.front().message);
     }
     if (command_.has("--version")) {
       return {.out = version_text(settings_.nvcc)};
@@ -88,10 +95,7 @@ class StandInNvcc {
   }
 
   Strings host_flags() const {
-    Strings flags = command_.forwarded;
-    for (const std::string& list : command_.values("--compiler-options")) {
-      append(flags, shell_split(list.starts_with("-Wl,") ? list : replace_all(list, ",", " ")));
-    }
+    Strings flags = command_.host_flags();
     for (const std::string& list : command_.values("--linker-options")) {
       flags.push_back("-Wl," + list);
     }
@@ -108,7 +112,7 @@ class StandInNvcc {
   Reply answer() {
     const bool lists_gpus = command_.has("--list-gpu-arch") || command_.has("--list-gpu-code");
     if (lists_gpus) {
-      return {.out = gpu_list_text(facts_, toolkit_, command_.has("--list-gpu-arch"),
+      return {.out = gpu_list_text(*facts_, toolkit_, command_.has("--list-gpu-arch"),
                                    command_.has("--list-gpu-code"))};
     }
     if (command_.inputs.empty()) {
@@ -121,14 +125,17 @@ class StandInNvcc {
     if (command_.has("--run") && find_program(absolute_path(program).string())) {
       return {.hand_over = {program}};
     }
-    const Strings sources = command_.cuda_sources();
+    const Strings sources = cuda_sources();
     const std::string& first = sources.empty() ? command_.inputs.front() : sources.front();
     call_.output = absolute_path(output_of(first));
     const Purpose purpose = purpose_of(workspace_, absolute_path(first), call_.output);
     if (purpose == Purpose::compiler_check) {
       // Its failure would hide what the build makes of the same targets, so the tracer reports it instead.
       record(Call::Kind::compiler_check);
-      return compile_in_earnest();
+      return compile_in_earnest({"-DCUARCH_COMPILER_CHECK"});
+    }
+    if (command_.has("--preprocess") && command_.refusals.empty() && !command_.has("--dryrun")) {
+      return preprocess(purpose);
     }
     if (purpose == Purpose::trial || command_.has("--dryrun") || asks_host_compiler()) {
       if (!command_.refusals.empty()) {
@@ -136,7 +143,9 @@ class StandInNvcc {
       }
       return answer_trial();
     }
-    if (!fs::exists(first)) {
+    // Among the inputs of a link, a stray word may come first.
+    const auto is_there = [](const std::string& input) { return fs::exists(input); };
+    if (sources.empty() ? std::ranges::none_of(call_.inputs, is_there) : !is_there(first)) {
       return fatal(fmt::format("Could not open input file {}", first));
     }
     if (purpose == Purpose::source || sources.empty()) {
@@ -152,15 +161,35 @@ class StandInNvcc {
       record(Call::Kind::refused_made_source);
       return answer_trial();
     }
-    // A trial is empty, or a short program. Generated kernels are neither.
-    constexpr uintmax_t kLongestTrial = 4096;
-    if (command_.refusals.empty() && fs::file_size(source) <= kLongestTrial) {
-      const std::string text = read_file(source);
-      if (trim(text).empty() || contains(text, "int main")) {
-        return answer_trial();
-      }
+    if (!command_.refusals.empty() || command_.inputs.size() > 1 || !looks_like_trial(source)) {
+      return compile(Call::Kind::made_source);
     }
-    return compile(Call::Kind::made_source);
+    Reply reply = answer_trial();
+    if (reply.status == 0) {
+      call_.inputs = {absolute_path(source)};
+      record(Call::Kind::small_program);
+    }
+    return reply;
+  }
+
+  // It is empty, or a short program. Generated kernels are neither.
+  static bool looks_like_trial(const std::string& source) {
+    constexpr uintmax_t kLongestTrial = 4096;
+    if (fs::file_size(source) > kLongestTrial) {
+      return false;
+    }
+    const std::string text = read_file(source);
+    return trim(text).empty() || contains(text, "int main(") || contains(text, "int main (");
+  }
+
+  // After `-x cu`, a stray word would count as one too.
+  Strings cuda_sources() const {
+    Strings sources = command_.cuda_sources();
+    std::ranges::stable_partition(sources, [](const std::string& source) { return fs::exists(source); });
+    const bool has_stray_word =
+        !command_.refusals.empty() && command_.has("--output-file") && phase() != nullptr;
+    sources.resize(has_stray_word ? std::min<size_t>(sources.size(), 1) : sources.size());
+    return sources;
   }
 
   void record(Call::Kind kind) {
@@ -172,12 +201,62 @@ class StandInNvcc {
     if (!command_.refusals.empty()) {
       return fatal(command_.refusals.front().message);
     }
-    return command_.has("--dryrun") ? Reply{} : compile_in_earnest();
+    if (command_.has("--dryrun")) {
+      return {};
+    }
+    return settings_.real.is_there() && !asks_host_compiler() ? ask_real_nvcc() : compile_in_earnest();
+  }
+
+  Strings real_command() const {
+    Strings command = {
+        "env", "-u", "NVCC_PREPEND_FLAGS", "-u", "NVCC_APPEND_FLAGS", kRealVariable + std::string("=1")};
+    append(command, real_nvcc_command(settings_.real, command_, {}));
+    command.push_back(more_headers_flag(workspace_));
+    append(command, command_.inputs);
+    return command;
+  }
+
+  Reply ask_real_nvcc() {
+    workspace_.require_writable(call_.output);
+    const Reply real = run_compiler(real_command());
+    if (real.status != 0 || phase() != nullptr) {
+      return real;
+    }
+    // A program with a real runtime in it would not see the pretend GPU.
+    const fs::path plain = call_.output.string() + ".plain";
+    Strings command = host_command();
+    append(command, {"-o", plain});
+    if (call_.output != "/dev/null" && run_compiler(command).status == 0) {
+      fs::rename(plain, call_.output);
+    }
+    return real;
+  }
+
+  // A build asks for a macro so. Without a real toolkit, its own sources would miss their headers.
+  Reply preprocess(Purpose purpose) const {
+    if (command_.has("--output-file")) {
+      workspace_.require_writable(call_.output);
+    }
+    if (settings_.real.is_there()) {
+      return {.hand_over = real_command()};
+    }
+    Strings command = host_command();
+    append(command, arch_macros(toolkit_, command_, front_ends_of(toolkit_, command_).back()));
+    append(command, {"-E", "-o", command_.has("--output-file") ? call_.output.string() : "-"});
+    if (purpose != Purpose::source) {
+      return {.hand_over = command};
+    }
+    const Reply reply = run_compiler(command);
+    return reply.status == 0 ? reply : print_for_sources();
   }
 
   // The host compiler's command for the same job, with nvcc's macros.
   Strings host_command() const {
-    Strings command = {settings_.host_compiler.string(), "-I", (workspace_.toolkit() / "include").string()};
+    Strings command = {settings_.host_compiler};
+    for (const fs::path& folder : {workspace_.plain_headers(), workspace_.toolkit() / "include",
+                                   workspace_.toolkit() / "include/cccl"}) {
+      append(command, {"-I", folder});
+    }
     const std::pair<std::string_view, std::string_view> kAlike[] = {
         {"--include-path", "-I"},   {"--system-include", "-isystem"}, {"--define-macro", "-D"},
         {"--undefine-macro", "-U"}, {"--library-path", "-L"},         {"--std", "-std="}};
@@ -199,9 +278,10 @@ class StandInNvcc {
 
   // CMake reads what its test programs hold and print, so the host compiler builds them. Code that is truly
   // CUDA is beyond it. Then only the preprocessor's verdict counts, which is how builds test for a version.
-  Reply compile_in_earnest() {
+  Reply compile_in_earnest(const Strings& flags = {}) {
     Strings command = host_command();
-    if (command_.has("--preprocess") || asks_host_compiler()) {
+    append(command, flags);
+    if (asks_host_compiler()) {
       command.emplace_back("-E");
       return run_compiler(command);
     }
@@ -265,25 +345,39 @@ class StandInNvcc {
     if (lists_dependencies() || command_.has("--preprocess")) {
       return print_for_sources();
     }
-    for (const std::string& source : command_.cuda_sources()) {
-      Call call = call_;
-      call.kind = kind;
-      call.inputs = {absolute_path(source).string()};
-      call.output = absolute_path(output_of(source));
-      workspace_.record(call);
+    const Strings sources = cuda_sources();
+    if (sources.empty() && !command_.refusals.empty()) {
+      record(Call::Kind::refused_step);
     }
-    if (phase() == nullptr) {
-      return link();
-    }
+    Strings ids;
     for (const std::string& input : command_.inputs) {
-      write_dependency_file(input);
-      if (phase()->ending == ".o") {
-        write_object(workspace_, output_of(input));
-      } else {
-        write_output(workspace_, output_of(input), "// cuarch trace compiles nothing\n");
+      const bool is_cuda = std::ranges::count(sources, input) > 0;
+      if (!is_cuda && !is_host_source(input)) {
+        continue;
+      }
+      Call call = call_;
+      call.kind = is_cuda ? kind : Call::Kind::host_compile;
+      call.inputs = {absolute_path(input).string()};
+      call.output = absolute_path(output_of(input));
+      ids.push_back(workspace_.record(call));
+      if (phase() != nullptr) {
+        write_compiled(input, {ids.back()});
       }
     }
-    return {};
+    if (phase() != nullptr && ids.empty()) {
+      write_compiled(command_.inputs.front(), {});
+    }
+    call_.objects = ids;
+    return phase() == nullptr ? link() : Reply{};
+  }
+
+  void write_compiled(const std::string& input, const Strings& ids) const {
+    write_dependency_file(input);
+    if (phase()->ending == ".o") {
+      write_object(workspace_, output_of(input), ids);
+    } else {
+      write_output(workspace_, output_of(input), "// cuarch trace compiles nothing\n");
+    }
   }
 
   Reply link() {
@@ -292,10 +386,17 @@ class StandInNvcc {
       return {};
     }
     if (command_.has("--lib")) {
-      write_output(workspace_, call_.output, kEmptyArchive);
+      look_into_inputs(call_, {});
+      write_archive(workspace_, call_.output, call_.objects);
       return {};
     }
-    const Strings flags = host_flags();
+    Strings flags = host_flags();
+    for (const auto& [name, value] : command_.options) {
+      for (const std::string& item :
+           name == "--library" || name == "--library-path" ? split(value, ",") : Strings{}) {
+        flags.push_back((name == "--library" ? "-l" : "-L") + item);
+      }
+    }
     call_.kind = Call::Kind::link;
     call_.is_shared = command_.has("--shared") || std::ranges::count(flags, "-shared") > 0;
     return write_linked(workspace_, call_, flags);
@@ -303,7 +404,7 @@ class StandInNvcc {
 
   const Workspace& workspace_;
   Settings settings_;
-  Facts facts_;
+  std::shared_ptr<const Facts> facts_;
   const Toolkit& toolkit_;
   Call call_;
   std::optional<std::string> unread_options_;

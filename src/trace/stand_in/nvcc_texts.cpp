@@ -7,6 +7,26 @@
 #include "cuda/nvcc_options.h"
 
 namespace cuarch::trace {
+namespace {
+
+Strings target_names(const Toolkit& toolkit) {
+  Strings names;
+  for (const std::string prefix : {"compute_", "lto_", "sm_"}) {
+    for (const Arch arch : toolkit.accepted) {
+      names.push_back(prefix + arch.compact());
+    }
+  }
+  return names;
+}
+
+std::string allowed_values(Strings values) {
+  std::ranges::sort(values);
+  return values.empty()
+             ? ""
+             : fmt::format("        Allowed values for this option:  '{}'.\n", join(values, "','"));
+}
+
+}  // namespace
 
 std::string version_text(const Version& nvcc) {
   return fmt::format(
@@ -19,33 +39,40 @@ std::string version_text(const Version& nvcc) {
 }
 
 std::string help_text(const Toolkit& toolkit) {
-  Strings targets;
-  for (const std::string_view prefix : {"compute_", "lto_", "sm_"}) {
-    for (const Arch arch : toolkit.accepted) {
-      targets.push_back(fmt::format("'{}{}'", prefix, arch.compact()));
-    }
-  }
   std::string text = "\nUsage  : nvcc [options] <inputfile>\n\n";
   for (const NvccOption& option : all_nvcc_options()) {
     if (option.short_name.empty() || !option.span.contains(toolkit.version).value_or(true)) {
       continue;
     }
-    text += fmt::format("{:<48} ({})\n", option.name, option.short_name);
     Strings values;
     for (const auto& [choice, span] : option.choices) {
       if (span.contains(toolkit.version).value_or(true)) {
-        values.push_back("'" + choice + "'");
+        values.push_back(choice);
       }
     }
-    if (option.name == "--gpu-architecture" || option.name == "--gpu-code") {
-      values = targets;
+    std::string heading = option.name;
+    std::string about;
+    if (option.name == "--gpu-architecture") {
+      heading += " <arch>";
+      about = "        Besides a target, there are -arch=all, -arch=all-major and -arch=native.\n";
+      values = target_names(toolkit);
+      append(values, {"all", "all-major", "native"});
+    } else if (option.name == "--gpu-code") {
+      heading += " <code>,...";
+      values = target_names(toolkit);
+    } else if (!values.empty()) {
+      heading += " {" + join(values, "|") + "}";
+    } else if (option.takes != NvccOption::Takes::nothing) {
+      heading += " <value>";
     }
-    if (!values.empty()) {
-      text += fmt::format("        Allowed values for this option:  {}.\n", join(values, ","));
-    }
-    text += "\n";
+    text += fmt::format("{:<48} ({})\n{}{}\n", heading, option.short_name, about, allowed_values(values));
   }
   return text;
+}
+
+std::string ptxas_help_text(const Toolkit& toolkit) {
+  return "\nUsage  : ptxas [options] <ptx file>,...\n\n--gpu-name <gpu name>    (-arch)\n" +
+         allowed_values(target_names(toolkit)) + "\n";
 }
 
 // nvcc lists no `a` or `f` target, and keeps a renumbered GPU in its old place.
@@ -67,6 +94,19 @@ std::string gpu_list_text(const Facts& facts, const Toolkit& toolkit, bool virtu
   return text;
 }
 
+std::vector<Arch> front_ends_of(const Toolkit& toolkit, const NvccCommand& command) {
+  return command.front_ends.empty() ? std::vector{toolkit.default_target} : command.front_ends;
+}
+
+Strings arch_macros(const Toolkit& toolkit, const NvccCommand& command, Arch arch) {
+  Strings all;
+  for (const Arch each : front_ends_of(toolkit, command)) {
+    all.push_back(fmt::format("{}0", each.sm));
+  }
+  remove_repeats(all);
+  return {fmt::format("-D__CUDA_ARCH__={}0", arch.sm), "-D__CUDA_ARCH_LIST__=" + join(all, ",")};
+}
+
 std::string steps_text(const Workspace& workspace, const Toolkit& toolkit, const NvccCommand& command) {
   const std::string top = workspace.toolkit().string();
   const std::string libraries = fmt::format(R"("-L{0}/lib64/stubs" "-L{0}/lib64")", top);
@@ -80,9 +120,12 @@ std::string steps_text(const Workspace& workspace, const Toolkit& toolkit, const
                    "LIBRARIES=  " + libraries};
   const Targets targets = command.targets.empty() ? default_targets(toolkit) : command.targets;
   Strings compilations;
+  for (const Arch arch : front_ends_of(toolkit, command)) {
+    compilations.push_back(fmt::format("gcc {} -E -x c++", join(arch_macros(toolkit, command, arch), " ")));
+    compilations.push_back("cicc -arch compute_" + arch.compact());
+  }
   std::string images;
   for (const Target target : targets) {
-    compilations.push_back("cicc -arch compute_" + target.arch().compact());
     if (!target.is_ptx()) {
       compilations.push_back("ptxas -arch=" + target.str());
     }

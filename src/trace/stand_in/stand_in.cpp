@@ -1,7 +1,5 @@
 #include "trace/stand_in/stand_in.h"
 
-#include <algorithm>
-
 #include "base/error.h"
 #include "trace/compile_commands.h"
 
@@ -27,12 +25,8 @@ Reply act_as_stand_in(const Strings& words) {
 }
 
 Purpose purpose_of(const Workspace& workspace, const fs::path& input, const fs::path& output) {
-  // Where CMake, Meson and Autoconf make their trials.
-  constexpr std::string_view kTrialPlaces[] = {"/CMakeFiles/CMakeTmp/", "/CMakeFiles/CMakeScratch/", "/cmTC_",
-                                               "/meson-private/", "/conftest."};
   const std::string paths = input.string() + " " + output.string();
-  const bool is_trial =
-      std::ranges::any_of(kTrialPlaces, [&](std::string_view place) { return contains(paths, place); });
+  const bool is_trial = is_place_of_trials(paths);
   const std::string name = input.filename().string();
   if (contains(paths, "/CompilerId") || (is_trial && (name == "main.cu" || name.starts_with("CMakeCUDA")))) {
     return Purpose::compiler_check;
