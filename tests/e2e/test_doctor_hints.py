@@ -89,7 +89,8 @@ COMPILERS = {
     "hidden library": Case(
         "mkdir -p old new; echo 'int a;' | gcc -xc -shared - -o old/libnccl.so.2\n"
         "echo 'int ncclInit() {return 0;}' | gcc -xc -shared -Wl,-soname,libnccl.so.2 - -o new/libnccl.so.2\n"
-        "echo 'int ncclInit(); int main() {return ncclInit();}' | gcc -xc - -xnone new/* -Wl,-rpath,$PWD/new\n"
+        "echo 'int ncclInit(); int main() {return ncclInit();}' | "
+        "gcc -xc - -xnone new/* -Wl,-rpath,$PWD/new\n"
         "export LD_LIBRARY_PATH=old; {} ./a.out",
         "`(env -u.*?)`",
     ),
@@ -114,7 +115,8 @@ SLOW = {
         "CUDAHOSTCXX=g++-12 cmake .", "`(CUDAHOSTCXX.*?)`", CMAKE, "{} cmake --fresh .", "11.8"
     ),
     "flag of nvcc": Case(
-        "echo 'add_compile_options(--use_fast_math)' > o.cmake; cmake . -DCMAKE_PROJECT_INCLUDE=o.cmake; make",
+        "echo 'add_compile_options(--use_fast_math)' > o.cmake; "
+        "cmake . -DCMAKE_PROJECT_INCLUDE=o.cmake; make",
         r"`(\$<.*?)FLAG>`",
         CMAKE | {"CMakeLists.txt": PROJECT + "add_library(h h.cpp)", "h.cpp": ""},
         "echo 'add_compile_options({}--use_fast_math>)' > o.cmake; make",

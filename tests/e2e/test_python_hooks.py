@@ -74,7 +74,10 @@ def test_the_action_takes_any_depth(tmp_path):
 
 
 def test_the_action_checks_and_compiles_in_another_users_workspace(tmp_path):
-    manifest = '[project]\narchs = "8.0"\n[build]\ncommand = "nvcc -c k.cu $CUARCH_GENCODE"\n[variants.main]\ncuda = "11.8"'
+    manifest = (
+        '[project]\narchs = "8.0"\n[build]\ncommand = "nvcc -c k.cu $CUARCH_GENCODE"\n'
+        '[variants.main]\ncuda = "11.8"'
+    )
     commit(write(tmp_path, {"cuarch.toml": manifest, "k.cu": "", ".gitignore": "cache"}))
     write(tmp_path, {"k.cu": "wrong;"})
     machine = {

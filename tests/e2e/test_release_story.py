@@ -7,6 +7,7 @@ import shutil
 import pytest
 import yaml
 from release_support import TOOLS, commit, edit, install, messages, serve
+from run_support import launches
 from support import PREFIX, ROOT, codes, cuarch, cuarch_json, nvcc, run, write
 
 VERSIONS = {"cu118": "0.9.0+cu118", "cu126": "0.9.0+cu126", "cu128": "0.9.0"}
@@ -28,6 +29,7 @@ sync = [
 
 [release.pipeline]
 setup = ""
+run = '"$LAUNCHES" fine'
 build = [
   'version=$(cuarch release version "$(cat version.txt)")',
   'SETUPTOOLS_SCM_PRETEND_VERSION="$version" python3 -m pip wheel --no-deps --no-build-isolation -w dist .',
@@ -71,13 +73,17 @@ def released(tmp_path_factory):
         script, env = build_step(checkout, variant)
         compiler = nvcc(env["CUARCH_CUDA"])
         path = os.pathsep.join(map(str, [PREFIX / "bin", TOOLS, os.environ["PATH"]]))
-        run(
+        env["LAUNCHES"] = launches("11.8", "compute_75")
+        built = run(
             "sh",
             "-c",
             script,
             cwd=checkout,
             env=env | {"PATH": path, "CUDACXX": compiler, "CMAKE_PREFIX_PATH": PREFIX},
         )
+        # The step has tried the variant's own GPUs.
+        tried = built.stdout.rpartition(" fine`")[2]
+        assert "H100" in tried and ("B200" in tried) == (variant == "cu128")
         shutil.copytree(checkout / "dist", top / "dist", dirs_exist_ok=True)
     assert cuarch_json("release", "verify", "dist", cwd=top)["version"] == "0.9.0"
     cuarch("release", "index", "dist", "--out", "site", cwd=top)

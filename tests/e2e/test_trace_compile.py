@@ -138,7 +138,8 @@ def test_targets_that_see_one_program_share_a_front_end_and_results_are_cached(c
     write(
         top,
         {
-            "nvvm/bin/cicc": f'#!/bin/sh\necho "$@" >>{tmp_path}/calls\nexec {toolkit("11.8")}/nvvm/bin/cicc "$@"\n'
+            "nvvm/bin/cicc": f'#!/bin/sh\necho "$@" >>{tmp_path}/calls\n'
+            f'exec {toolkit("11.8")}/nvvm/bin/cicc "$@"\n'
         },
     )
     (top / "nvvm/bin/cicc").chmod(0o755)
@@ -184,7 +185,10 @@ def test_only_what_changed_is_compiled_and_an_old_error_is_called_old(compiled, 
     assert states(compiled({}, "--compile=c.*", "--since", "HEAD"))["c.cu"] == "ok"
 
 
-ENTRY = 'void hopper_gemm();\nextern "C" double cbrt(double);\ndouble gemm(double x) { hopper_gemm(); return cbrt(x); }'
+ENTRY = (
+    'void hopper_gemm();\nextern "C" double cbrt(double);\n'
+    "double gemm(double x) { hopper_gemm(); return cbrt(x); }"
+)
 HOPPER = "#define DEFINE(gpu) void gpu##_gemm() {}\nDEFINE(hopper)"
 
 
@@ -207,7 +211,8 @@ def test_a_call_that_the_optimiser_drops_needs_no_symbol(compiled):
 def test_generated_files_are_there_even_if_the_build_cleans_up(compiled):
     command = """set -e; mkdir made; echo '#define GOOD 1' >made/config.h
         for value in GOOD BAD; do
-          printf '#include "config.h"\\nint x = %s;' $value >made/k.cu; nvcc -arch=sm_80 -c made/k.cu -o $value.o
+          printf '#include "config.h"\\nint x = %s;' $value >made/k.cu
+          nvcc -arch=sm_80 -c made/k.cu -o $value.o
         done
         g++ -shared GOOD.o BAD.o; rm -r made"""
     assert (

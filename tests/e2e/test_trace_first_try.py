@@ -10,7 +10,10 @@ from support import codes, cuarch, nvcc, run, write
 from trace_support import gencode, only, scripted, targets, trace
 
 CMAKE = "cmake_minimum_required(VERSION 3.25)\nproject(p LANGUAGES CXX)\n"
-WITH_CUDA = "enable_language(CUDA)\nadd_library(k k.cu)\nset_target_properties(k PROPERTIES CUDA_ARCHITECTURES 80-real)\n"
+WITH_CUDA = (
+    "enable_language(CUDA)\nadd_library(k k.cu)\n"
+    "set_target_properties(k PROPERTIES CUDA_ARCHITECTURES 80-real)\n"
+)
 ASK_GPU = "$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader | tr -d .)"
 
 
@@ -26,19 +29,28 @@ def adjustments(report):
         (
             "-DP_WITH_CUDA=ON",
             {
-                "CMakeLists.txt": f'{CMAKE}option(P_CUDA_GRAPHS "" OFF)\noption(P_WITH_CUDA "" OFF)\nif(P_WITH_CUDA)\n{WITH_CUDA}endif()'
+                "CMakeLists.txt": (
+                    f'{CMAKE}option(P_CUDA_GRAPHS "" OFF)\noption(P_WITH_CUDA "" OFF)\nif(P_WITH_CUDA)\n'
+                    f"{WITH_CUDA}endif()"
+                )
             },
         ),
         (
             "-DDEVICE=cuda",
             {
-                "CMakeLists.txt": f'{CMAKE}set(DEVICE cpu CACHE STRING "(cpu, cuda)")\nif(DEVICE STREQUAL cuda)\n{WITH_CUDA}endif()'
+                "CMakeLists.txt": (
+                    f'{CMAKE}set(DEVICE cpu CACHE STRING "(cpu, cuda)")\nif(DEVICE STREQUAL cuda)\n'
+                    f"{WITH_CUDA}endif()"
+                )
             },
         ),
         (
             "P_CUDA_EXT=1",
             {
-                "setup.py": "import os\nif os.getenv('P_CUDA_EXT') and not os.getenv('P_SKIP_CUDA'):\n  os.system('nvcc -c k.cu -arch=compute_80 -code=sm_80')"
+                "setup.py": (
+                    "import os\nif os.getenv('P_CUDA_EXT') and not os.getenv('P_SKIP_CUDA'):\n"
+                    "  os.system('nvcc -c k.cu -arch=compute_80 -code=sm_80')"
+                )
             },
         ),
         ("GPU=1", {"Makefile": f"all:\nifeq ($(GPU), 1)\n\tnvcc -c k.cu {gencode('sm_80')}\nendif\n"}),
@@ -81,7 +93,10 @@ def test_a_way_that_breaks_among_its_cuda_sources_is_not_passed_over(tmp_path):
 
 
 def test_a_part_that_is_in_the_way_is_turned_off_with_a_warning(tmp_path):
-    lists = f'{CMAKE}option(P_ENABLE_DOCS "" ON)\noption(P_BUILD_TESTS "" ON)\nif(P_BUILD_TESTS)\nadd_subdirectory(tests)\nendif()\n{WITH_CUDA}'
+    lists = (
+        f'{CMAKE}option(P_ENABLE_DOCS "" ON)\noption(P_BUILD_TESTS "" ON)\nif(P_BUILD_TESTS)\n'
+        f"add_subdirectory(tests)\nendif()\n{WITH_CUDA}"
+    )
     write(
         tmp_path,
         {"CMakeLists.txt": lists, "tests/CMakeLists.txt": "find_package(NoSuch REQUIRED)", "k.cu": ""},
@@ -129,7 +144,10 @@ def test_the_build_sees_a_gpu_and_is_told_when_it_follows_it(tmp_path):
 
 
 def test_cmakes_native_finds_the_gpu_or_is_turned_off(tmp_path):
-    lists = 'option(P_NATIVE "" ON)\nset(CMAKE_CUDA_ARCHITECTURES 80-real)\nif(P_NATIVE)\nset(CMAKE_CUDA_ARCHITECTURES native)\nendif()\n'
+    lists = (
+        'option(P_NATIVE "" ON)\nset(CMAKE_CUDA_ARCHITECTURES 80-real)\nif(P_NATIVE)\n'
+        "set(CMAKE_CUDA_ARCHITECTURES native)\nendif()\n"
+    )
     write(
         tmp_path, {"CMakeLists.txt": f"{CMAKE}{lists}enable_language(CUDA)\nadd_library(k k.cu)", "k.cu": ""}
     )
@@ -147,8 +165,10 @@ def test_the_usual_paths_lead_to_the_stand_in(tmp_path):
     makefile = (
         "TOP := $(dir $(wildcard /opt/cuda/bin))\nall:\n"
         "\tgrep -q 'CUDA_VERSION 11080' /usr/local/cuda/include/cuda.h\n"
-        "\tls /usr/local/cuda-12.1/lib64/libnccl.so $$CUDA_HOME/include/cuda_profiler_api.h\n"
-        f"\t$(TOP)bin/nvcc -c a.cu -arch=sm_35\n\t{nvcc('13.0')} -ccbin {shutil.which('g++')} -c b.cu -arch=sm_50\n"
+        "\tls /usr/local/cuda-12.1/lib64/libnccl.so $$CUDA_HOME/include/cuda_profiler_api.h\n"(
+            "\t$(TOP)bin/nvcc -c a.cu -arch=sm_35\n"
+            f"\t{nvcc('13.0')} -ccbin {shutil.which('g++')} -c b.cu -arch=sm_50\n"
+        )
     )
     report = trace(write(tmp_path, {"Makefile": makefile, "a.cu": "", "b.cu": ""}), cuda="11.8")
     assert targets(report) == {"a.cu": "sm_35 compute_35", "b.cu": "sm_50 compute_50"}
@@ -175,7 +195,8 @@ target_link_libraries(k PRIVATE Thrust CUDA::cublas)
 
 @pytest.mark.parametrize("generator", ["Ninja", "'Unix Makefiles'"])
 def test_it_goes_on_to_build_what_configuring_does_not_show(tmp_path, generator):
-    lists = """add_custom_command(OUTPUT b.fatbin COMMAND ${CMAKE_CUDA_COMPILER} -arch=sm_90a -fatbin ${CMAKE_SOURCE_DIR}/b.cu)
+    lists = """add_custom_command(OUTPUT b.fatbin
+  COMMAND ${CMAKE_CUDA_COMPILER} -arch=sm_90a -fatbin ${CMAKE_SOURCE_DIR}/b.cu)
 add_custom_target(images ALL DEPENDS b.fatbin)
 include(ExternalProject)
 ExternalProject_Add(sub SOURCE_DIR ${CMAKE_SOURCE_DIR}/sub INSTALL_COMMAND "")
@@ -198,7 +219,10 @@ ExternalProject_Add(sub SOURCE_DIR ${CMAKE_SOURCE_DIR}/sub INSTALL_COMMAND "")
 def test_a_build_script_of_cargo_is_run(tmp_path):
     if not shutil.which("cargo"):
         pytest.skip("not installed: cargo")
-    script = 'fn main() { std::process::Command::new("nvcc").args(["-arch=sm_80", "-ptx", "a.cu"]).status().unwrap(); }'
+    script = (
+        'fn main() { std::process::Command::new("nvcc").args(["-arch=sm_80", "-ptx", '
+        '"a.cu"]).status().unwrap(); }'
+    )
     write(
         tmp_path,
         {
@@ -212,7 +236,11 @@ def test_a_build_script_of_cargo_is_run(tmp_path):
 
 
 def test_offline_leaves_out_what_populate_would_download(tmp_path):
-    lists = "include(FetchContent)\nFetchContent_Declare(dep GIT_REPOSITORY nowhere://dep GIT_TAG v1)\nFetchContent_Populate(dep)\nadd_subdirectory(${dep_SOURCE_DIR} dep)\n"
+    lists = (
+        "include(FetchContent)\n"
+        "FetchContent_Declare(dep GIT_REPOSITORY nowhere://dep GIT_TAG v1)\n"
+        "FetchContent_Populate(dep)\nadd_subdirectory(${dep_SOURCE_DIR} dep)\n"
+    )
     report = trace(write(tmp_path, {"CMakeLists.txt": CMAKE + lists + WITH_CUDA, "k.cu": ""}), "--offline")
     assert report["builds"][0]["hidden"] == ["dep"]
 
@@ -226,7 +254,11 @@ def test_a_host_flag_does_not_stop_cmakes_test_of_nvcc(tmp_path):
 
 
 def test_one_toolkit_that_is_turned_away_does_not_hide_the_others(tmp_path):
-    command = "if nvcc -V | grep -q 'release 11'; then echo 'error: CUDA 12.0 or higher is required'; exit 1; fi; nvcc -c k.cu -arch=sm_70"
+    command = (
+        "if nvcc -V | grep -q 'release 11'; "
+        "then echo 'error: CUDA 12.0 or higher is required'; exit 1; fi; "
+        "nvcc -c k.cu -arch=sm_70"
+    )
     report = trace(write(tmp_path, {"k.cu": ""}), cuda="11.8,12.8,13.0", command=command, status=2)
     assert [build["cuda"] for build in report["builds"]] == ["12.8", "13.0"]
     assert "`--cuda 12.0`" in only(report, "build-stopped")["hint"]
@@ -260,7 +292,10 @@ def test_gpu_code_that_no_stand_in_has_seen_is_named(tmp_path, made):
     write(tmp_path, {"k.cu": "__global__ void k() {}", "build/k.cu": "__global__ void k() {}"})
     run(nvcc("12.8"), "-c", "k.cu", "-o", "real.keep", cwd=tmp_path)
     made = made.format(nvcc=nvcc("12.8"), compiler=shutil.which("g++"))
-    command = f"cd build && {made} && ar rc libreal.a real.o && rm real.o && nvcc -c k.cu -arch=sm_90 && g++ -shared k.o -L. -lreal && rm *.a"
+    command = (
+        f"cd build && {made} && ar rc libreal.a real.o && rm real.o && "
+        "nvcc -c k.cu -arch=sm_90 && g++ -shared k.o -L. -lreal && rm *.a"
+    )
     assert "the GPU code in `libreal.a`" in only(trace(tmp_path, command=command), "not-checked")["message"]
 
 
