@@ -26,6 +26,7 @@ class SymbolSearch {
   }
 
   std::vector<MissingSymbol> run(const std::optional<std::vector<RecordedUnit*>>& replaced) {
+    has_base_ = replaced.has_value();
     if (replaced) {
       learn_from(*replaced);
     }
@@ -116,19 +117,51 @@ class SymbolSearch {
     std::erase_if(symbols, [&](const std::string& symbol) { return all.contains(symbol); });
   }
 
+  // The sources without a result that may define any of these names, each with those names.
+  std::map<RecordedUnit*, Symbols> likely_definers(const Symbols& names, bool trusts_own_text) {
+    std::vector<Symbols> found(build_.units.size());
+    const auto look = [&](size_t index) {
+      RecordedUnit& unit = build_.units[index];
+      if (unit.result || unit.is_refused || names.empty()) {
+        return;
+      }
+      const ProgramText own(source_text(unit), unit.unit);
+      if (trusts_own_text &&
+          std::ranges::none_of(names, [&](const std::string& name) { return own.may_define(name); })) {
+        return;
+      }
+      const std::unique_ptr<ProgramText> text = host_text_of(unit.unit, compiler_.cores());
+      std::ranges::copy_if(names, std::inserter(found[index], found[index].end()),
+                           [&](const std::string& name) { return (text ? *text : own).may_define(name); });
+      if (!text) {
+        unit.result = {.doubt = "it can't be preprocessed"};
+      }
+    };
+    parallel_for(found.size(), look, compiler_.cores().count());
+    std::map<RecordedUnit*, Symbols> definers;
+    for (size_t index = 0; index < found.size(); ++index) {
+      if (!found[index].empty()) {
+        definers[&build_.units[index]] = found[index];
+      }
+    }
+    return definers;
+  }
+
   // First by the sources' own text. A macro may make a name, and only the preprocessor can tell that.
   void look_for_definitions(Symbols& symbols) {
-    for (const bool is_preprocessed : {false, true}) {
-      const Symbols names = names_of(symbols);
-      compile_those([&](const RecordedUnit& unit) {
-        if (names.empty()) {
-          return false;
+    for (const bool trusts_own_text : {true, false}) {
+      std::vector<RecordedUnit*> to_compile;
+      for (const auto& [unit, names] : likely_definers(names_of(symbols), trusts_own_text)) {
+        const Symbols& own = names;
+        if (has_base_) {
+          to_compile.push_back(unit);
+        } else {
+          // A few sources need much of the rest, which was not asked for. So its word is taken.
+          std::erase_if(symbols,
+                        [&](const std::string& symbol) { return own.contains(own_name_of(symbol)); });
         }
-        const auto text = is_preprocessed ? host_text_of(unit.unit, compiler_.cores())
-                                          : std::make_unique<ProgramText>(source_text(unit), unit.unit);
-        return !text ||
-               std::ranges::any_of(names, [&](const std::string& name) { return text->may_define(name); });
-      });
+      }
+      fill_in(compiler_, to_compile, Extent::host);
       drop_defined(symbols);
     }
   }
@@ -167,14 +200,19 @@ class SymbolSearch {
     return lacks_library ? "a library that it links is not on this machine" : "";
   }
 
-  // A source that has no symbols may be the one that defines it.
-  std::string doubt_about_sources() const {
-    for (const RecordedUnit& unit : build_.units) {
-      if ((unit.result || unit.is_refused) && !has_symbols(unit)) {
-        return fmt::format("`{}` was not compiled", unit.unit.name);
+  // A source whose symbols are not known may be the one that defines it.
+  std::string doubt_about_sources(const trace::Call& link) const {
+    Strings ids = link.objects;
+    append(ids, link.members);
+    for (const std::string& id : ids) {
+      if (!by_id_.contains(id)) {
+        return "some of its sources are in a download that was left out";
+      }
+      if (const RecordedUnit& unit = *by_id_.at(id); unit.result && !has_symbols(unit)) {
+        return fmt::format("`{}` could not be compiled", unit.unit.name);
       }
     }
-    return build_.recording.hidden.empty() ? "" : "a download was left out";
+    return "";
   }
 
   std::vector<MissingSymbol> missing_in(const trace::Call& link) {
@@ -201,7 +239,7 @@ class SymbolSearch {
       for (const std::string& symbol : as_built.needs) {
         if (is_missing(symbol)) {
           missing.push_back({symbol, unit->unit.name, link.output.filename(),
-                             of_linker.empty() ? doubt_about_sources() : of_linker});
+                             of_linker.empty() ? doubt_about_sources(link) : of_linker});
         }
       }
     }
@@ -211,6 +249,7 @@ class SymbolSearch {
   Compiler& compiler_;
   RecordedBuild& build_;
   std::map<std::string, RecordedUnit*> by_id_;
+  bool has_base_ = false;
   Symbols needed_before_;
   Symbols lost_;
 };

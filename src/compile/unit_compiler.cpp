@@ -274,7 +274,10 @@ class UnitCompiler {
     if (contains(assembly.command, "-Werror") || contains(assembly.command, "--warning-as-error")) {
       return false;
     }
-    return shell(replace_all(assembly.command, " -arch=sm_", " -arch=compute_")).ok();
+    const ProcessResult read = shell(replace_all(assembly.command, " -arch=sm_", " -arch=compute_"));
+    // An older one has no virtual architecture with `a`.
+    return contains(read.out, "Unsupported gpu architecture") ? shell(assembly.command + " -O0").ok()
+                                                              : read.ok();
   }
 
   // With a container that holds no image.

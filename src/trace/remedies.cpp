@@ -124,9 +124,13 @@ class Remedies {
     }
     for (const CmakeOption& option : is_own_cmake() ? outcome_.cmake_options : std::vector<CmakeOption>()) {
       const Setting setting{.word = "-D" + option.name + "=OFF"};
-      if (option.name.ends_with("_NATIVE") && parse_bool(option.value).value_or(false) && is_new(setting.word)) {
+      if (option.name.ends_with("_NATIVE") && parse_bool(option.value).value_or(false) &&
+          is_new(setting.word)) {
         add(setting);
-        return note(Severity::note, fmt::format("the project builds for the GPU that it finds, so cuarch set `{}`", setting.word), kOwnOptions);
+        return note(
+            Severity::note,
+            fmt::format("the project builds for the GPU that it finds, so cuarch set `{}`", setting.word),
+            kOwnOptions);
       }
     }
     approach_.surroundings.tells_cmake_of_gpu = true;
