@@ -63,21 +63,28 @@ inputs:
 runs:
   using: composite
   steps:
-    - name: Install cuarch
+    - name: Look for cuarch
+      id: source
       shell: bash
       env:
         PACKAGE: ${{ inputs.package }}
       run: |
-        if [ -z "$PACKAGE" ]; then
-          command -v cuarch && exit
-          "$GITHUB_ACTION_PATH/scripts/setup" build
-        fi
-        python3 -m venv "$RUNNER_TEMP/cuarch"
-        "$RUNNER_TEMP/cuarch/bin/pip" install -q "${PACKAGE:-$GITHUB_ACTION_PATH}"
-        # The program alone: the environment's python must not take over the job's later steps.
-        mkdir -p "$RUNNER_TEMP/cuarch/path"
-        ln -sf ../bin/cuarch "$RUNNER_TEMP/cuarch/path"
-        echo "$RUNNER_TEMP/cuarch/path" >>"$GITHUB_PATH"
+        if [ -n "$PACKAGE" ] || command -v cuarch; then exit; fi
+        # What is built depends on the action's files, and on the system's libraries.
+        cd "$GITHUB_ACTION_PATH"
+        files=$(find CMakeLists.txt pyproject.toml cmake data python src /etc/os-release -xtype f | sort)
+        echo "key=$(xargs sha256sum <<<"$files" | sha256sum | cut -c 1-32)" >>"$GITHUB_OUTPUT"
+    - name: Cache cuarch's wheel
+      if: steps.source.outputs.key
+      uses: actions/cache@v4
+      with:
+        path: ~/.cache/cuarch/action
+        key: cuarch-wheel-${{ runner.arch }}-${{ steps.source.outputs.key }}
+    - name: Install cuarch
+      shell: bash
+      env:
+        PACKAGE: ${{ inputs.package }}
+      run: '"$GITHUB_ACTION_PATH/scripts/action-install"'
     - name: Cache the toolkits
       if: inputs.compile == 'true'
       uses: actions/cache@v4

@@ -135,11 +135,10 @@ Findings check_default_targets(const Context& context) {
     findings.push_back(
         {.code = Code::default_target,
          .severity = matters ? Severity::warning : Severity::note,
-         .message =
-             fmt::format("{} of {}{} {} built for nvcc's default target, {}, alone ({}){}",
-                         count_of(strays.size(), "container"), context.name(*file), examples_of(strays),
-                         strays.size() == 1 ? "was" : "were", targets.front().arch().str(), list_of(targets),
-                         has_kernel ? "" : "; there is no kernel in it"),
+         .message = fmt::format("{} of {}{} {} built for nvcc's default target, {}, alone ({}){}",
+                                count_of(strays.size(), "source"), context.name(*file), examples_of(strays),
+                                strays.size() == 1 ? "was" : "were", targets.front().arch().str(),
+                                list_of(targets), has_kernel ? "" : "; there is no kernel in it"),
          .hint = has_kernel
                      ? "a `.cu` file got no `-gencode` flag, so newer GPUs compile its PTX at first use; "
                        "give it the "

@@ -49,7 +49,7 @@ struct JudgedPackage {
 JudgedPackage judge_installed(const Facts& facts, const InstalledFiles& installed, const Rigs& gpus,
                               std::optional<int> torch_major);
 
-// Whether it is a container image, or has the records of several packages, or GPU code beside that of its
+// Whether it is a Docker image, or has the records of several packages, or GPU code beside that of its
 // only one.
 bool is_environment(const binary::Package& package);
 // Its packages, and a row for each folder with GPU code that belongs to none.

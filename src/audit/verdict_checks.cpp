@@ -75,7 +75,7 @@ std::string large_ptx_size(const binary::File& file, const Targets& loads) {
     }
     bytes += picked;
   }
-  return bytes < kLarge ? "" : fmt::format(", which is {} of PTX to compile", format_bytes(bytes));
+  return bytes < kLarge ? "" : fmt::format(", {} of PTX", format_bytes(bytes));
 }
 
 // A file that a GPU reaches only through PTX, in a build that is otherwise made for that GPU.
@@ -107,18 +107,18 @@ Findings check_ptx_only(const Context& context) {
       continue;
     }
     const ContainerCounts counts = inventory.count_file(file, {*first});
-    findings.push_back(
-        {.code = Code::ptx_only,
-         .severity = Severity::note,
-         .message =
-             fmt::format("{} reaches {}{} only through {}, so it takes driver {} there ({})",
-                         context.name(*inventory.files()[file]), inventory.facts().describe(*first),
-                         onwards ? " and newer" : "",
-                         list_of(counts.loads) + large_ptx_size(*inventory.files()[file], counts.loads),
-                         counts.floor->str(), counts.floor->reason()),
-         .hint = "an older driver fails to load it, and a newer one compiles it at first use; a cubin avoids "
-                 "both",
-         .subject = {.gpus = {first->str()}}});
+    findings.push_back({.code = Code::ptx_only,
+                        .severity = Severity::note,
+                        .message = fmt::format(
+                            "{} reaches {}{} only through code that the driver must compile ({}), so it "
+                            "takes driver {} there ({})",
+                            context.name(*inventory.files()[file]), inventory.facts().describe(*first),
+                            onwards ? " and newer" : "",
+                            list_of(counts.loads) + large_ptx_size(*inventory.files()[file], counts.loads),
+                            counts.floor->str(), counts.floor->reason()),
+                        .hint = "an older driver fails to load it, and a newer one takes time to compile it "
+                                "at first use; a build with that GPU in its arch list avoids both",
+                        .subject = {.gpus = {first->str()}}});
   }
   return findings;
 }

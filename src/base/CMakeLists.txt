@@ -1,5 +1,5 @@
-cuarch_library(base LINKS cuarch_iconv cuarch_toml PkgConfig::libmd ALONE toml_parse.cpp)
-target_link_libraries(cuarch_base PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+cuarch_library(base LINKS cuarch::toml cuarch::md ALONE toml_parse.cpp)
+target_link_libraries(cuarch_base PUBLIC cuarch::fmt cuarch::json Threads::Threads)
 set_property(SOURCE version.cpp PROPERTY COMPILE_DEFINITIONS CUARCH_VERSION="${PROJECT_VERSION}")
 
 file(GLOB data_files CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/data/*.*" "${PROJECT_SOURCE_DIR}/data/*/*.*")

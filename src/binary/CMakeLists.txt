@@ -1,2 +1,2 @@
 cuarch_library(binary USES packaging
-  LINKS PkgConfig::libarchive PkgConfig::libzstd PkgConfig::liblz4 PkgConfig::libisal cuarch::iberty)
+  LINKS cuarch::archive cuarch::zstd cuarch::lz4 cuarch::isal cuarch::iberty)

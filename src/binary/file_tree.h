@@ -1,5 +1,5 @@
 // A tar is not a list of files but a list of changes: a member replaces an earlier one of its name, and a
-// link gives a second name to what is already there. A container image is several tars that are applied in
+// link gives a second name to what is already there. A Docker image is several tars that are applied in
 // turn, in which two kinds of empty file delete what the layers below have left:
 //
 //   FOLDER/.wh.NAME        a whiteout: NAME is gone, with everything in it

@@ -40,13 +40,13 @@ struct Failure {
   InputError error;
 };
 
-// JSON that may describe a container image.
+// JSON that may describe a Docker image.
 struct ImageDocument {
   std::string path;
   std::string text;
 };
 
-// A tar that may be a layer of a container image. The paths in it start from its own root.
+// A tar that may be a layer of a Docker image. The paths in it start from its own root.
 struct Layer {
   std::string path;
   std::shared_ptr<FileTree> tree;

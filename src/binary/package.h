@@ -221,7 +221,7 @@ struct ReadOptions {
   std::function<void(const std::string&)> progress;  // called from several threads
   // Also what only `size` needs: host sections, cubins outside containers, and the bytes in a ZIP.
   bool for_size = false;
-  std::string platform;  // chooses among container images: "linux/arm64", "aarch64"
+  std::string platform;  // chooses among Docker images: "linux/arm64", "aarch64"
   // Also test the checksums of a ZIP's members that can hold no code.
   bool check_every_member = false;
   // Without this, a Docker image yields only an entry in Package::container_images.
@@ -231,7 +231,7 @@ struct ReadOptions {
 // Whether a path can be read only once: `-`, which is standard input, or a pipe.
 bool is_pipe(const fs::path& path);
 
-// Reads a binary, an archive, a container image or a folder, told by content. Throws InputError for one that
+// Reads a binary, an archive, a Docker image or a folder, told by content. Throws InputError for one that
 // is damaged, of no known format, or past a limit.
 Package read_package(const fs::path& path, const ReadOptions& options = {});
 

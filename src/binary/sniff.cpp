@@ -177,7 +177,7 @@ UnknownContent describe_unknown(Bytes start) {
   const std::string again = "download or build it again";
   const std::string formats =
       "cuarch reads ELF and Windows binaries, static libraries, fatbin, cubin, PTX, wheels, conda packages, "
-      "tar archives, container images and folders";
+      "tar archives, Docker images and folders";
   if (start.empty()) {
     return {"empty", again, Kind::no_binary};
   }

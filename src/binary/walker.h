@@ -37,7 +37,7 @@ class Walker {
     std::string name;  // the same, but that of the package itself at the top
     Budget& budget;
     Found* found = nullptr;      // where what is found here goes
-    bool in_layer = false;       // of what may be a container image
+    bool in_layer = false;       // of what may be a Docker image
     bool at_layer_root = false;  // so that the paths of its members start afresh
     unsigned threads = 1;
     int nesting = 0;

@@ -1,4 +1,4 @@
-cuarch_library(cli USES install project run slim LINKS CLI11::CLI11 ALONE command_line.cpp)
+cuarch_library(cli USES install project run slim LINKS cuarch::cli11 ALONE command_line.cpp)
 
 add_executable(cuarch main.cpp)
 target_link_libraries(cuarch PRIVATE cuarch_cli)

@@ -23,6 +23,8 @@ enum class Arity {
 
 // The heading of the flags that many commands have. It comes last.
 inline constexpr const char* kGeneralFlags = "General";
+// The heading of the commands that a menu only names.
+inline constexpr const char* kAlso = "Also";
 // The heading of the flags that only cuarch's own CMake and Python pass. Help and completion leave them out.
 inline constexpr const char* kHidden = "Hidden";
 

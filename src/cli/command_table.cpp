@@ -30,22 +30,21 @@ Command completion_command();
 
 namespace {
 
-constexpr const char* kWithManifest = "Keep a project's GPUs, with a manifest (cuarch.toml)";
+constexpr const char* kWithManifest = "With a manifest (cuarch.toml)";
 
-// In the order of `--help`: by what the user wants, and first those that need nothing set up.
+// In the order of `--help`: first the few that most people need.
 std::vector<Command> command_rows() {
   return under_headings<Command>({
-      {"Check a package or a build (no manifest needed)",
-       {audit_command(), trace_command(), run_command(), diff_command(), archs_command()}},
-      {"Make a package smaller (no manifest needed)", {size_command(), slim_command()}},
-      {"Get CUDA working on a machine (no manifest needed)", {doctor_command(), pick_command()}},
+      {"Start with these", {audit_command(), trace_command(), run_command(), doctor_command()}},
+      {"Compare, choose and shrink packages",
+       {diff_command(), pick_command(), size_command(), slim_command()}},
       {kWithManifest, {init_command(), check_command(), lock_command(), plan_command()}},
-      {"Build each variant",
-       {release_matrix_command(), release_version_command(), release_requirements_command(),
-        release_docker_args_command()}},
+      {"Build each variant", {release_matrix_command()}},
+      {"Parts of the matrix, for scripts",
+       {release_version_command(), release_requirements_command(), release_docker_args_command()}},
       {"Publish the wheels", {release_verify_command(), release_index_command()}},
       {"Keep files in step with the manifest", {release_pipeline_command(), release_sync_command()}},
-      {"Set up other tools", {completion_command(), schema_command(), cmake_dir_command()}},
+      {kAlso, {archs_command(), completion_command(), schema_command(), cmake_dir_command()}},
   });
 }
 
@@ -89,7 +88,7 @@ std::vector<Menu> all_menus() {
   Menu top{.summary = "Makes sure that a CUDA project's kernels run on the GPUs it promises",
            .examples = {"cuarch audit dist/*.whl --gpu H100",
                         "cuarch trace --cuda 11.8,12.8 --archs \"8.0 9.0 10.0\"",
-                        "cuarch slim dist/*.whl --gpu H100 --out slim"}};
+                        "cuarch run --gpu T4,H100 -- pytest tests"}};
   Menu release{.name = "release",
                .summary = "Build, verify and publish the manifest's variants",
                .examples = {"cuarch release matrix", "cuarch release version 0.9.0 --variant cu118"}};

@@ -105,10 +105,16 @@ std::string command_page(const Command& command, const Terminal& terminal) {
 std::string menu_page(const Menu& menu, const Terminal& terminal) {
   const std::string name(trim("cuarch " + menu.name));
   std::vector<HelpRow> rows;
-  rows.reserve(menu.entries.size());
+  Strings others;
   for (const Menu::Entry& entry : menu.entries) {
-    rows.push_back({entry.heading, entry.word, entry.summary});
+    if (entry.heading == kAlso) {
+      others.push_back(entry.word);
+    } else {
+      rows.push_back({entry.heading, entry.word, entry.summary});
+    }
   }
+  const std::string also =
+      others.empty() ? "" : "\n" + help_paragraph("Also: " + join(others, ", "), terminal);
   rows.push_back({kGeneralFlags, "-h, --help", "Print this help; after a command, its flags and examples"});
   std::string footer;
   if (menu.name.empty()) {
@@ -119,7 +125,7 @@ std::string menu_page(const Menu& menu, const Terminal& terminal) {
                    terminal);
   }
   return help_paragraph(menu.summary, terminal) + "\nUsage: " + name + " COMMAND [FLAGS]\n" +
-         help_sections(rows, terminal) + help_examples(menu.examples) + footer;
+         help_sections(rows, terminal) + also + help_examples(menu.examples) + footer;
 }
 
 }  // namespace

@@ -97,8 +97,10 @@ class BreachWords {
                         targets, floor.cuda.str()),
             "build without `--concat`"};
       case DriverFloor::Cause::ptx:
-        return {fmt::format("the driver must compile its {}, which is {}", targets, floor.reason()),
-                "use a build with cubins for that GPU"};
+        return {fmt::format(
+                    "that code is not ready for the GPU, so the driver must compile it, and it is {} ({})",
+                    floor.reason(), targets),
+                "use a build with that GPU in its arch list, the list of GPUs that it is compiled for"};
       default:
         return {fmt::format("it was built with CUDA {}", floor.cuda.major),
                 "use a build for an older CUDA major version"};
@@ -148,7 +150,7 @@ class BreachWords {
     for (const Toolkit& toolkit : facts_.toolkits()) {
       const std::optional<Version>& shipped = toolkit.driver.on_linux;
       if (shipped && (*shipped)[0] <= last[0] && facts_.spell(toolkit, rig_.gpu)) {
-        hint = fmt::format("use a build with a cubin for {}, or with PTX from CUDA {} or older",
+        hint = fmt::format("use a build with {} in its arch list, or one for CUDA {} or older",
                            rig_.gpu.str(), toolkit.version.str());
       }
     }
@@ -166,15 +168,15 @@ class BreachWords {
     if (!breach_.verdict.something_loads && breach_.verdict.stubs.empty()) {
       const Targets& targets = breach_.targets;
       return {fmt::format("{} has nothing for {}: it has {}", name_, gpu_,
-                          targets.empty() ? "no cubin and no PTX" : join_and(strs(targets))),
+                          targets.empty() ? "no code that a GPU can load" : join_and(strs(targets))),
               hint};
     }
     const std::string missing = breach_.parts.empty() ? "" : ". Missing: " + some_names(breach_.parts);
-    return {
-        fmt::format("{} doesn't run on {}: some of its code loads there, and most of its general code does "
-                    "not{}",
-                    name_, gpu_, missing),
-        hint};
+    return {fmt::format(
+                "{} doesn't run on {}: some of its code loads there, and most of what every user needs does "
+                "not{}",
+                name_, gpu_, missing),
+            hint};
   }
 
   Words on_unknown() const {

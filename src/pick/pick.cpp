@@ -104,11 +104,12 @@ Findings caveats(const Facts& facts, const Offers& offers, const Offer& best, co
     findings.push_back(nvrtc_finding(facts, offers, best));
   }
   if (const Gpus jit = gpus_by_ptx(best); !jit.empty()) {
-    findings.push_back({.code = Code::ptx_only,
-                        .severity = Severity::warning,
-                        .message = fmt::format("on {}, the driver has to compile PTX for some or all of `{}`",
-                                               facts.describe(jit), best.name),
-                        .hint = "expect a slow first start"});
+    findings.push_back(
+        {.code = Code::ptx_only,
+         .severity = Severity::warning,
+         .message = fmt::format("on {}, the driver has to compile some or all of `{}` (PTX) at first use",
+                                facts.describe(jit), best.name),
+         .hint = "expect a slow first start"});
   }
   remove_repeats(doubts);
   std::erase(doubts, "");

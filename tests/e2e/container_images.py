@@ -1,4 +1,4 @@
-"""Builds container images in the layouts of `docker save` and of OCI, with no container tool."""
+"""Builds Docker images in the layouts of `docker save` and of OCI, with no container tool."""
 
 import hashlib
 import io

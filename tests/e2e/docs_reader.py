@@ -1,10 +1,15 @@
 """Reads the fenced blocks of a Markdown page. tests/e2e/test_docs.py says what is done with them."""
 
+import difflib
 import re
 import shlex
 from dataclasses import dataclass, field
 
 FENCE = re.compile(r"^( *)```(.*)\n((?:.*\n)*?)\1```$", re.MULTILINE)
+
+
+def line_pattern(line):
+    return ".*".join(map(re.escape, line.split("...")))
 
 
 @dataclass
@@ -15,10 +20,26 @@ class Step:
 
     def matches(self, actual):
         pattern = "".join(
-            r"(?:.*\n)*?" if line.strip() == "..." else ".*".join(map(re.escape, line.split("..."))) + "\n"
+            r"(?:.*\n)*?" if line.strip() == "..." else line_pattern(line) + "\n"
             for line in trimmed(self.output)
         )
         return re.fullmatch(pattern, "".join(line + "\n" for line in trimmed(actual))) is not None
+
+    def refreshed(self, actual):
+        """The new output, which still leaves out what the old one did."""
+        rest, fresh, leaves_out = trimmed(actual), [], False
+        for line in trimmed(self.output):
+            if line.strip() == "...":
+                leaves_out = True
+                continue
+            same = [each for each in rest if re.fullmatch(line_pattern(line), each)]
+            alike = same or difflib.get_close_matches(line, rest, n=1, cutoff=0.5)
+            if alike:
+                at = rest.index(alike[0])
+                fresh += ["..."] if leaves_out else rest[:at]
+                fresh.append(line if same else alike[0])
+                rest, leaves_out = rest[at + 1 :], False
+        return fresh + (["..."] if leaves_out else rest)
 
 
 @dataclass

@@ -11,7 +11,9 @@ def help_pages(command=""):
     """{"": help, "plan": help, "release matrix": help, ...}"""
     text = cuarch(*command.split(), "--help").stdout
     pages = {command: text}
-    for name in re.findall(r"(?m)^  ([a-z][\w-]*)  ", text.split("Examples:")[0]):
+    names = re.findall(r"(?m)^  ([a-z][\w-]*)  ", text.split("Examples:")[0])
+    names += [name for line in re.findall(r"(?m)^Also: (.*)", text) for name in line.split(", ")]
+    for name in names:
         pages |= help_pages(f"{command} {name}".strip())
     return pages
 

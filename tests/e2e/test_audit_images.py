@@ -1,4 +1,4 @@
-"""A container image is what its layers leave, in whichever layout it comes."""
+"""A Docker image is what its layers leave, in whichever layout it comes."""
 
 import gzip
 import json

@@ -18,7 +18,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from docs_reader import blocks, prose, trimmed
+from docs_reader import blocks, prose
 from help_reader import flags_of, help_pages, leaf_commands
 from support import ROOT, TOOLKITS, run, write
 from torch_support import torch_environment
@@ -112,7 +112,7 @@ def updated(text, results):
     lines = text.split("\n")
     for block, step, output, _ in reversed(results):
         if not step.matches(output):
-            fresh = [(block.indent + line).rstrip() for line in trimmed(output)]
+            fresh = [(block.indent + line).rstrip() for line in step.refreshed(output)]
             lines[step.line : step.line + len(step.output)] = fresh
     return "\n".join(lines)
 

@@ -131,15 +131,16 @@ def test_check_flags_reach_nvcc(tmp_path):
     assert report["builds"][0]["compile"]["status"] == "passed"
 
 
-# Logs the start and end of each compilation. Between them it gives another one time to start.
+# Logs the start and end of each source's dry run. Between them it gives another one time to start.
 LOGGING_NVCC = """\
 #!/bin/sh
-case "$*" in *-gencode*) ;; *) exec "$REAL_NVCC" "$@" ;; esac
+case "$*" in *--dryrun*) ;; *) exec "$REAL_NVCC" "$@" ;; esac
 echo start >>"$LOG"
 for _ in $(seq "$TENTHS_TO_WAIT"); do
   [ "$(grep -c start "$LOG")" -ge 2 ] || sleep 0.1
 done
 echo end >>"$LOG"
+exec "$REAL_NVCC" "$@"
 """
 
 

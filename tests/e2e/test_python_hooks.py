@@ -5,6 +5,7 @@ import shutil
 import sys
 import tomllib
 import zipfile
+from pathlib import Path
 
 import pytest
 import yaml
@@ -63,6 +64,19 @@ def run_action(folder, machine=None, **given):
             status=None,
         )
     return done.returncode, (folder / "summary").read_text()
+
+
+def test_the_action_installs_the_wheel_that_it_has_cached(tmp_path):
+    cached = tmp_path / ".cache/cuarch/action"
+    cached.mkdir(parents=True)
+    with zipfile.ZipFile(cached / "cuarch-0.1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("cuarch-0.1.dist-info/METADATA", "Metadata-Version: 2.1\nName: cuarch\nVersion: 0.1\n")
+        wheel.writestr("cuarch-0.1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        wheel.writestr("cuarch-0.1.dist-info/RECORD", "")
+        wheel.writestr("cuarch-0.1.data/scripts/cuarch", "cached")
+    runner = {"HOME": tmp_path, "RUNNER_TEMP": tmp_path, "GITHUB_PATH": tmp_path / "path", "PACKAGE": ""}
+    run(ROOT / "scripts/action-install", env=runner | {"PATH": "/usr/bin:/bin"})
+    assert (Path((tmp_path / "path").read_text().strip()) / "cuarch").read_text() == "cached"
 
 
 def test_the_action_takes_any_depth(tmp_path):

@@ -96,7 +96,7 @@ def test_a_source_without_a_target_is_pointed_out(tmp_path):
     ("flags", "cause"),
     [
         ("-gencode arch=compute_80,code=sm_86", "compiled from compute_80"),
-        ("-gencode arch=compute_80,code=lto_80", "linker"),
+        ("-rdc=true -gencode arch=compute_80,code=lto_80", "linker"),
         ("-arch=native", "machine"),
         ("--options-file gone.rsp", "gone.rsp"),
     ],

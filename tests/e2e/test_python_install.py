@@ -28,6 +28,7 @@ PROJECT = {
         version = "1"
         """,
 }
+WITHOUT_LIBRARIES = ["-DCMAKE_FIND_ROOT_PATH=/nonexistent", "-DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY"]
 
 
 def only(*folders):
@@ -59,8 +60,25 @@ def test_cmake_install_gives_the_program_and_the_package_alone(tmp_path):
 
 
 def test_a_missing_library_names_its_packages(tmp_path):
-    done = run("cmake", "-GNinja", ROOT, "-DCMAKE_DISABLE_FIND_PACKAGE_fmt=ON", cwd=tmp_path, status=1)
-    assert "libfmt-dev" in done.stderr and "conda-forge" in done.stderr
+    done = run("cmake", "-GNinja", ROOT, *WITHOUT_LIBRARIES, cwd=tmp_path, status=1)
+    assert "libcli11-dev" in done.stderr and "conda-forge" in done.stderr
+
+
+def test_the_build_fetches_what_is_missing_and_checks_it(tmp_path):
+    def configure(folder, status):
+        flags = ["-DCUARCH_LIBRARIES=auto", f"-DCUARCH_DOWNLOADS={tmp_path / 'downloads'}"]
+        # An empty value means "not found", and is not looked for again.
+        flags += [f"-DPython_EXECUTABLE={sys.executable}", "-DCUARCH_json_HEADERS=", "-DCUARCH_lz4_HEADERS="]
+        return run("cmake", "-GNinja", "-S", ROOT, "-B", tmp_path / folder, *flags, status=status)
+
+    configure("first", 0)
+    fetched = sorted((tmp_path / "downloads").iterdir())
+    assert [path.name.split("-")[0] for path in fetched] == ["lz4", "nlohmann_json"]
+    run("ninja", "-C", tmp_path / "first", "cuarch_library_lz4_code")
+    assert list((tmp_path / "first/fetched").glob("*/include/nlohmann/json.hpp"))
+
+    fetched[0].write_bytes(fetched[0].read_bytes() + b"!")
+    assert "SHA-256" in configure("second", 1).stderr
 
 
 @pytest.fixture(scope="module")
@@ -96,17 +114,7 @@ def test_the_wheel_is_small_and_needs_only_glibc(wheel, tmp_path):
     assert max(int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", dynamic)) <= 28
     assert "RPATH" not in dynamic and "RUNPATH" not in dynamic
     licensed = {name.split("/")[3] for name in names if "/licenses/third-party/" in name}
-    assert licensed >= {
-        "cli11",
-        "fmt",
-        "isa-l",
-        "libarchive",
-        "libmd",
-        "lz4-c",
-        "nlohmann_json",
-        "tomlplusplus",
-        "zstd",
-    }
+    assert licensed >= {"archive", "cli11", "fmt", "isal", "json", "lz4", "md", "toml", "zstd"}
     assert "cuarch/py.typed" in names
 
 

@@ -82,7 +82,7 @@ def released(tmp_path_factory):
             env=env | {"PATH": path, "CUDACXX": compiler, "CMAKE_PREFIX_PATH": PREFIX},
         )
         # The step has tried the variant's own GPUs.
-        tried = built.stdout.rpartition(" fine`")[2]
+        tried = built.stdout.rpartition("on pretend GPUs")[2]
         assert "H100" in tried and ("B200" in tried) == (variant == "cu128")
         shutil.copytree(checkout / "dist", top / "dist", dirs_exist_ok=True)
     assert cuarch_json("release", "verify", "dist", cwd=top)["version"] == "0.9.0"

@@ -165,10 +165,9 @@ def test_the_usual_paths_lead_to_the_stand_in(tmp_path):
     makefile = (
         "TOP := $(dir $(wildcard /opt/cuda/bin))\nall:\n"
         "\tgrep -q 'CUDA_VERSION 11080' /usr/local/cuda/include/cuda.h\n"
-        "\tls /usr/local/cuda-12.1/lib64/libnccl.so $$CUDA_HOME/include/cuda_profiler_api.h\n"(
-            "\t$(TOP)bin/nvcc -c a.cu -arch=sm_35\n"
-            f"\t{nvcc('13.0')} -ccbin {shutil.which('g++')} -c b.cu -arch=sm_50\n"
-        )
+        "\tls /usr/local/cuda-12.1/lib64/libnccl.so $$CUDA_HOME/include/cuda_profiler_api.h\n"
+        "\t$(TOP)bin/nvcc -c a.cu -arch=sm_35\n"
+        f"\t{nvcc('13.0')} -ccbin {shutil.which('g++')} -c b.cu -arch=sm_50\n"
     )
     report = trace(write(tmp_path, {"Makefile": makefile, "a.cu": "", "b.cu": ""}), cuda="11.8")
     assert targets(report) == {"a.cu": "sm_35 compute_35", "b.cu": "sm_50 compute_50"}

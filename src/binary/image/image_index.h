@@ -1,4 +1,4 @@
-// A container image is a list of layers, each a tar. Its archive or folder says which in one of two ways:
+// A Docker image is a list of layers, each a tar. Its archive or folder says which in one of two ways:
 //
 //   docker save   manifest.json   [{"Config": PATH, "RepoTags": [NAME], "Layers": [PATH, ...]}, ...]
 //   OCI           index.json      {"manifests": [{"digest": DIGEST, "platform": ...}, ...]}

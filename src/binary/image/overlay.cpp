@@ -126,8 +126,7 @@ void overlay_one(Found& found, const std::vector<ImageDocument>& documents, cons
       package.container_images.push_back(*overlaid);
     }
   } catch (const Damage& damage) {
-    refuse(
-        InputError(fmt::format("{} is not a whole container image: {}", subject, damage.what()), kSaveAgain));
+    refuse(InputError(fmt::format("{} is not a whole Docker image: {}", subject, damage.what()), kSaveAgain));
   } catch (const InputError& error) {
     refuse(error);
   }

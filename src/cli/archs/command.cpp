@@ -115,7 +115,7 @@ Command archs_command() {
            cuda_flag(),
            nvcc_flag(),
            {"--to", "SPELLING", "Print only the list", Arity::value, false, {"torch", "cmake", "gencode"}},
-           toggle("--strict", "Fail if the toolkit can't build a GPU of the list"),
+           toggle("--strict", "Fail if the toolkit can't build a requested GPU"),
            facts_flag()},
       .run = run_archs};
 }

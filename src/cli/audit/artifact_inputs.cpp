@@ -16,7 +16,7 @@ namespace {
 std::string fetch_hint(const std::string& argument) {
   constexpr std::string_view kDockerScheme = "docker://";
   const auto save = [](const std::string& name) {
-    return fmt::format("for a container image, run `docker save {} | cuarch audit -`", shell_quote(name));
+    return fmt::format("for a Docker image, run `docker save {} | cuarch audit -`", shell_quote(name));
   };
   if (argument.starts_with(kDockerScheme)) {
     return save(argument.substr(kDockerScheme.size()));
@@ -71,7 +71,7 @@ Flag filter_flag() {
 Flag top_flag() { return {"--top", "N", "Rows of each long table; 0 shows all"}; }
 
 Flag image_platform_flag() {
-  return {"--platform", "NAME", "Which image to read, of a container image with several: linux/arm64"};
+  return {"--platform", "NAME", "Which image to read, of a Docker image with several: linux/arm64"};
 }
 
 std::vector<binary::Package> read_packages(const Args& args, const Facts& facts, const Strings& paths,

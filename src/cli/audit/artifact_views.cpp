@@ -11,11 +11,11 @@ namespace cuarch::cli {
 Cell status_cell(Status status) {
   switch (status) {
     case Status::cubin:
-      return {"cubins", Tone::good};
+      return {"ready", Tone::good};
     case Status::ptx:
-      return {"PTX", Tone::caution};
+      return {"driver compiles", Tone::caution};
     case Status::partial:
-      return {"part", Tone::caution};
+      return {"some", Tone::caution};
     case Status::unknown:
       return {"unknown", Tone::caution};
     case Status::driver_too_old:
@@ -82,14 +82,14 @@ void add_coverage_grid(Document& document, const audit::Inventory& inventory, co
   }
   document.heading("Coverage");
   document.table(std::move(grid));
-  document.table(
-      {.header = {"Legend", ""},
-       .rows = {{{"cubins", Tone::good}, "All of the file has machine code for the GPU."},
-                {{"PTX", Tone::good}, "All of it loads, and the driver compiles some at first use."},
-                {{"part", Tone::good}, "Some of it loads. The rest is written for other GPUs."},
-                {{"-", Tone::quiet}, "It is written for other GPUs."},
-                {{"amber", Tone::caution}, "It leaves a gap on that GPU, or cuarch can't tell."},
-                {{"red", Tone::bad}, "It fails there."}}});
+  document.table({.header = {"Legend", ""},
+                  .rows = {{{"ready", Tone::good}, "All of the file has machine code for the GPU."},
+                           {{"driver compiles", Tone::good},
+                            "All of it loads, and the driver compiles some (PTX) at first use."},
+                           {{"some", Tone::good}, "Some of it loads. The rest is written for other GPUs."},
+                           {{"-", Tone::quiet}, "It is written for other GPUs."},
+                           {{"amber", Tone::caution}, "It leaves a gap on that GPU, or cuarch can't tell."},
+                           {{"red", Tone::bad}, "It fails there."}}});
   if (inventory.files().size() > kMostFiles) {
     document.paragraph(fmt::format("And {}.", count_of(inventory.files().size() - kMostFiles, "more file")));
   }

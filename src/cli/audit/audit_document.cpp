@@ -31,10 +31,9 @@ std::string summary(const binary::Package& package, const Inventory& inventory) 
   if (containers == 0) {
     return text + "no GPU code.";
   }
-  text += fmt::format("{} of GPU code in {}", format_bytes(audit::device_size(inventory.files()).stored),
-                      count_of(containers, "container"));
+  text += format_bytes(audit::device_size(inventory.files()).stored) + " of GPU code";
   if (package.type != binary::Package::Type::file) {
-    text += " of " + count_of(inventory.files().size(), "file");
+    text += " in " + count_of(inventory.files().size(), "file");
   }
   return text + (toolkits.empty() ? "." : ", built with CUDA " + some_of(strs(toolkits), 4) + ".");
 }
@@ -61,7 +60,8 @@ Table without_empty_columns(Table table, size_t first) {
 
 // The detail behind the verdicts on the GPUs that were asked about.
 Table container_table(const Inventory& inventory, const Rigs& gpus) {
-  Table table{.header = {"Containers on", ">Cubin", ">PTX", ">In data", ">Too new", ">Unknown", ">None"}};
+  Table table{.header = {"Pieces of code on", ">Ready", ">Driver compiles", ">In data files",
+                         ">Driver too old", ">Unknown", ">For other GPUs"}};
   const auto count = [](size_t number) { return number == 0 ? "" : with_commas(number); };
   for (const Rig& gpu : gpus) {
     const audit::ContainerCounts counts = inventory.count_all(gpu);
@@ -73,8 +73,9 @@ Table container_table(const Inventory& inventory, const Rigs& gpus) {
   return without_empty_columns(std::move(table), 1);
 }
 
-// The branch that a file needs, and the one for the GPUs that take its PTX: "525, PTX 575". The first driver
-// that knows a new GPU says nothing about the file, so it stands only where there is no other floor.
+// The branch that a file needs, and the one for the GPUs that take its PTX: "525, or 575 to compile". The
+// first driver that knows a new GPU says nothing about the file, so it stands only where there is no other
+// floor.
 std::string driver_text(const Inventory& inventory, size_t file, const Rigs& gpus) {
   int for_cubins = 0;
   int for_ptx = 0;
@@ -103,9 +104,9 @@ std::string driver_text(const Inventory& inventory, size_t file, const Rigs& gpu
     parts.push_back(fmt::format("{}{}", for_cubins == refusing ? "over " : "", for_cubins));
   }
   if (for_ptx != 0) {
-    parts.push_back(fmt::format("PTX {}", for_ptx));
+    parts.push_back(fmt::format("{} to compile", for_ptx));
   }
-  return join(parts, ", ");
+  return join(parts, ", or ");
 }
 
 // One column for each status that occurs, holding the GPUs that have it.
@@ -136,15 +137,18 @@ class StatusColumns {
     for (const auto& [status, name] : kColumns) {
       header.emplace_back(name);
     }
-    header.emplace_back("Stubs on");
+    header.emplace_back("Does nothing on");
     return without_empty_columns(Table{std::move(header), std::move(rows_)}, fixed);
   }
 
  private:
   static constexpr std::pair<Status, std::string_view> kColumns[] = {
-      {Status::cubin, "Cubins for"},    {Status::ptx, "PTX for"},
-      {Status::partial, "Part for"},    {Status::driver_too_old, "Driver too old for"},
-      {Status::unknown, "Unknown for"}, {Status::none, "Nothing for"}};
+      {Status::cubin, "Ready for"},
+      {Status::ptx, "Driver compiles for"},
+      {Status::partial, "Only some of it for"},
+      {Status::driver_too_old, "Driver too old for"},
+      {Status::unknown, "Unknown for"},
+      {Status::none, "Nothing for"}};
 
   Rigs gpus_;
   bool names_gaps_;

@@ -31,11 +31,11 @@ std::optional<Manifest> optional_manifest(const Args& args) {
   return std::nullopt;
 }
 
-// Without a plan, `--platform` can only choose among container images.
+// Without a plan, `--platform` can only choose among Docker images.
 void refuse_idle_platform(const Args& args, const Packages& packages) {
   const auto has_image = [](const binary::Package& package) { return !package.container_images.empty(); };
   if (args.has("--platform") && std::ranges::none_of(packages, has_image)) {
-    throw InputError("`--platform` is about a plan or a container image, and there is neither",
+    throw InputError("`--platform` is about a plan or a Docker image, and there is neither",
                      "leave it out, or add `--variant NAME` or `-m FILE`");
   }
 }
@@ -119,7 +119,7 @@ int run_audit(const Args& args) {
 Command audit_command() {
   return {
       "audit",
-      "Which GPUs and drivers a binary, wheel, conda package, folder or lock file runs on",
+      "See which GPUs and drivers a wheel, library, folder, Docker image or lock file runs on",
       {"cuarch audit dist/*.whl", "cuarch audit uv.lock --fleet machines.csv",
        "cuarch audit libkernels.so --gpu H100 --driver 535.104.05",
        "cuarch audit dist/*.whl --variant cu128 --max-size 400MB",
@@ -142,8 +142,7 @@ Command audit_command() {
              {"--driver", "VERSION",
               "Fail if this driver is too old: 535.104.05, nvidia-smi's CUDA version, or native"},
              {"--max-size", "SIZE", "Fail if an input is larger: 400MB, 1.5GiB"},
-             toggle("--strict",
-                    "Also fail on gaps, stubs, unread code, and all that a release would refuse")}},
+             toggle("--strict", "Make every warning an error")}},
            {"Look at the kernels",
             {toggle("--kernels", "Answer by kernel, grouped by template"), filter_flag(),
              toggle("--stubs", "Look for kernels that are empty or only trap (slower)"), top_flag()}},

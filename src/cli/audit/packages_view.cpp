@@ -1,5 +1,7 @@
 #include "cli/audit/packages_view.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
@@ -16,22 +18,26 @@ Cell full_cell(const Verdict& verdict) {
   if (!verdict.blocked.empty() && verdict.floor) {
     cell.text += ", and it takes " + verdict.floor->str();
   } else if (verdict.answer == Answer::yes && verdict.uses_ptx) {
-    cell.text += ", by PTX";
+    cell.text += ", once the driver has compiled it";
   }
   return cell;
 }
 
-// The driver's branch says both that it runs, and from where on.
+// A verdict in a word or two, for a table of many machines.
 Cell short_cell(const Verdict& verdict) {
   Cell cell = verdict_cell(verdict);
   if (!verdict.has_code()) {
-    return {"-", Tone::quiet};
+    return {"no", Tone::quiet};
   }
-  if (verdict.answer == Answer::unknown || !verdict.floor) {
-    cell.text = verdict.answer == Answer::unknown ? "?" : "runs";
+  if (verdict.answer == Answer::unknown) {
+    cell.text = "can't tell";
+  } else if (verdict.floor && !verdict.blocked.empty()) {
+    cell.text = fmt::format("needs {}", verdict.floor->driver[0]);
   } else {
-    cell.text = std::to_string(verdict.floor->driver[0]) + (verdict.lacks_code ? "*" : "");
-    cell.text += verdict.blocked.empty() ? "" : "!";
+    cell.text = verdict.lacks_code ? "partly" : "runs";
+    if (verdict.floor && !verdict.rig.driver) {
+      cell.text += fmt::format(" from {}", verdict.floor->driver[0]);
+    }
   }
   return cell;
 }
@@ -84,10 +90,7 @@ void add_package_table(Document& document, const Facts& facts,
   }
   document.table(std::move(table));
   if (!in_words) {
-    document.paragraph(
-        "A number means that the package runs, from that driver on. `*` is a gap, `!` a driver that is too "
-        "old, `-` "
-        "doesn't run, and `?` can't tell.");
+    document.paragraph("A number is the lowest version of the NVIDIA driver that will do.");
   }
 }
 

@@ -1,5 +1,6 @@
 #include "cli/render/report.h"
 
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -155,6 +156,10 @@ int print_report(const Args& args, const Report& result) {
     for (const Finding& finding : findings) {
       const Location where = finding.severity == Severity::error ? finding.where : Location{};
       messages += render_message(finding.severity, finding.message, finding.hint, where, terminal);
+      // What `[check] allow` takes, and what the manual lists it under.
+      if (finding.severity != Severity::note) {
+        messages += fmt::format("  code: {}\n", name_of(finding.code));
+      }
     }
     print_messages(messages);
   }

@@ -23,11 +23,12 @@ std::string floor_text(const std::optional<DriverFloor>& floor) {
   }
   std::string cause = floor->reason();
   if (floor->cause == DriverFloor::Cause::compression) {
-    cause = "zstd";
+    cause = "to unpack the code";
   } else if (floor->cause == DriverFloor::Cause::gpu) {
-    cause = "the GPU";
+    cause = "for this GPU";
   } else if (floor->cause == DriverFloor::Cause::ptx) {
-    cause = floor->beyond_facts ? "PTX" : fmt::format("CUDA {} PTX", floor->cuda.str());
+    cause = floor->beyond_facts ? "to compile the code"
+                                : fmt::format("to compile CUDA {} code", floor->cuda.str());
   }
   return fmt::format("{} ({})", floor->str(), cause);
 }

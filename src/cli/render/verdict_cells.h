@@ -10,7 +10,7 @@ namespace cuarch::cli {
 
 // "runs", "runs, without moe", "doesn't run"
 Cell verdict_cell(const Verdict& verdict);
-// "570.26 (CUDA 12.8 PTX)"; empty for none.
+// "570.26 (to compile CUDA 12.8 code)"; empty for none.
 std::string floor_text(const std::optional<DriverFloor>& floor);
 // "H100, H200", or the first alone where two would be long. The user's own name for it comes before both.
 std::string products_of(const Facts& facts, const Rig& rig, size_t most = 2);

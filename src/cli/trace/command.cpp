@@ -110,7 +110,7 @@ int run_trace(const Args& args) {
 Command trace_command() {
   return {
       .name = "trace",
-      .summary = "Run the project's own build with a stand-in toolkit, and see what each source gets",
+      .summary = "See in seconds whether a project's build works with each CUDA version, and for which GPUs",
       .examples = {"cuarch trace --cuda 11.8,12.8 --archs \"8.0 9.0+PTX\"",
                    "cuarch trace --cuda 12.8 --torch 2.7.0 --archs \"8.0 10.0\" -- python setup.py build_ext",
                    "cuarch trace --cuda 12.8 --since origin/main --format markdown",

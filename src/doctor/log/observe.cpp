@@ -147,7 +147,9 @@ class Observer {
   // A product's name among other words, which counts only where nothing else names a GPU.
   void read_gpu_mention(const Occurrence& at) {
     const std::string rest = at.text.substr(at.before.size());
-    Strings words = split(rest.substr(0, rest.find_first_of("|,.;()[]'\"\n")));
+    const size_t end = rest.find_first_of("|,.;()[]'\"\n");
+    const bool is_cut_off = end != rest.npos && rest.compare(end, 3, "...") == 0;
+    Strings words = split(rest.substr(0, is_cut_off ? end + 3 : end));
     for (; !words.empty() && seen_.machine.gpus.empty(); words.pop_back()) {
       if (const std::optional<Gpu> gpu = find_product(facts_, join(words, " "))) {
         add_gpu(*gpu, join(words, " "));
