@@ -30,9 +30,16 @@ function(_cuarch_run)
   set(settings "")
   foreach(name IN LISTS names)
     string(REPLACE ";" " " value "$CACHE{_CUARCH_ENV_${name}}")
-    list(APPEND settings "${name}=${value}")
+    if(NOT value STREQUAL "$ENV{${name}}")
+      list(APPEND settings "${name}=${value}")
+    endif()
   endforeach()
-  execute_process(COMMAND "${CMAKE_COMMAND}" -E env --unset=COLUMNS ${settings} -- "${program}" ${arg_UNPARSED_ARGUMENTS}
+  # A second CMake takes longer to start than the program takes to answer.
+  set(launcher "")
+  if(settings OR DEFINED ENV{COLUMNS})
+    set(launcher "${CMAKE_COMMAND}" -E env --unset=COLUMNS ${settings} --)
+  endif()
+  execute_process(COMMAND ${launcher} "${program}" ${arg_UNPARSED_ARGUMENTS}
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
     RESULT_VARIABLE status OUTPUT_VARIABLE output ERROR_VARIABLE messages ERROR_STRIP_TRAILING_WHITESPACE)
   return(PROPAGATE status output messages)

@@ -60,5 +60,7 @@ bool can_be_slimmed(const binary::Package& package);
 // A `slim` command that is estimated to bring the package within the limit, in a sentence. It gives up the
 // oldest GPUs first. Empty if `slim` can't change the package.
 std::string slim_advice(const Facts& facts, const binary::Package& package, uint64_t limit);
+// Its size after `slim --compress`, from the sample of ReadOptions::zstd_level. Nothing if that is too small.
+std::optional<uint64_t> estimate_compressed(const binary::Package& package);
 
 }  // namespace cuarch::audit

@@ -96,6 +96,35 @@ bool can_be_slimmed(const Package& package) {
   return is_on_disk && is_taken && package.container_images.empty() && !files_to_cut(package).empty();
 }
 
+std::optional<uint64_t> estimate_compressed(const Package& package) {
+  constexpr size_t kSmallestSample = 20;
+  uint64_t all = 0;
+  uint64_t sampled = 0;
+  uint64_t sampled_after = 0;
+  size_t count = 0;
+  for (const binary::File* file : files_to_cut(package)) {
+    for (const binary::Container& container : file->containers) {
+      for (const binary::Image& image : container.images) {
+        if (container.role == binary::Role::data || !image.readable() || image.concatenated) {
+          continue;
+        }
+        const uint64_t size = is_wheel_file(package) ? image.zipped : image.stored;
+        all += size;
+        if (image.as_zstd != 0) {
+          sampled += size;
+          sampled_after += std::min(size, image.as_zstd);
+          ++count;
+        }
+      }
+    }
+  }
+  if (count < kSmallestSample || sampled == 0) {
+    return std::nullopt;
+  }
+  const double saved_share = 1 - static_cast<double>(sampled_after) / static_cast<double>(sampled);
+  return package.size - std::min(package.size, static_cast<uint64_t>(saved_share * static_cast<double>(all)));
+}
+
 std::string slim_advice(const Facts& facts, const Package& package, uint64_t limit) {
   if (!can_be_slimmed(package)) {
     return "";

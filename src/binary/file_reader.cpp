@@ -137,8 +137,20 @@ class SharedPayload {
   uint64_t offset_ = 0;
 };
 
+// One image in twelve is compressed. The offset is mixed, since images follow each other in a cycle of
+// targets.
+void sample_compression(Image& image, Bytes payload, int level) {
+  constexpr uint64_t kMixer = 0x9E3779B97F4A7C15;
+  constexpr uint64_t kOneIn = 12;
+  if (level == 0 || (image.offset * kMixer >> 32) % kOneIn != 0) {
+    return;
+  }
+  Buffer buffer;
+  image.as_zstd = zstd_frame(Unpacker(image, payload).whole(), level, buffer).size();
+}
+
 void inspect(Inspector& inspector, SharedPayload& shared, Hit& hit, size_t index, Bytes payload, bool is_last,
-             bool verify) {
+             bool verify, int zstd_level) {
   Image& image = hit.container.images[index];
   try {
     if (image.concatenated) {
@@ -147,6 +159,7 @@ void inspect(Inspector& inspector, SharedPayload& shared, Hit& hit, size_t index
     } else {
       shared.release();
       inspector.inspect(hit.container, image, payload, is_last, verify);
+      sample_compression(image, payload, zstd_level);
     }
   } catch (const Damage& damage) {
     hit.damage = image.concatenated ? unreadable_image(image, damage) : damage.what();
@@ -167,7 +180,7 @@ void inspect_in_memory(Hit& hit, Bytes file, bool verify, const FileContext& con
       if (is_wanted) {
         const Payload& payload = hit.payloads[index];
         inspect(inspector, shared, hit, index, slice(file, payload.offset, payload.size, "an image"), is_last,
-                verify);
+                verify, context.zstd_level);
       }
     }
   }
@@ -286,7 +299,7 @@ std::vector<Hit> scan_stream(ByteStream& stream, const FileContext& context) {
       if (payload.size() < size) {
         break;
       }
-      inspect(*inspector, shared, hit, index, payload, is_last, /*verify=*/false);
+      inspect(*inspector, shared, hit, index, payload, is_last, /*verify=*/false, context.zstd_level);
     }
     if (is_last_payload) {
       inspector->finish(hit.container);

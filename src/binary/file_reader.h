@@ -14,6 +14,7 @@ struct FileContext {
   Budget& budget;
   unsigned threads = 1;
   bool for_size = false;  // see ReadOptions
+  int zstd_level = 0;     // likewise
 };
 
 // From memory. It touches only the headers and the images that it looks into.

@@ -61,6 +61,7 @@ struct Image {
   uint64_t stored = 0;  // with its header
   uint64_t unpacked = 0;
   uint64_t zipped = 0;          // in a wheel: see binary/zip_shares.h
+  uint64_t as_zstd = 0;         // if it is in the sample of ReadOptions::zstd_level
   std::vector<Kernel> kernels;  // from Depth::kernels on
 
   // Nothing for LTO-IR and unknown kinds.
@@ -221,6 +222,7 @@ struct ReadOptions {
   std::function<void(const std::string&)> progress;  // called from several threads
   // Also what only `size` needs: host sections, cubins outside containers, and the bytes in a ZIP.
   bool for_size = false;
+  int zstd_level = 0;    // if not 0, a sample of the images that are looked into is compressed at that level
   std::string platform;  // chooses among Docker images: "linux/arm64", "aarch64"
   // Also test the checksums of a ZIP's members that can hold no code.
   bool check_every_member = false;

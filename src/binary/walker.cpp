@@ -443,7 +443,8 @@ void Walker::visit_binary(const Place& place, Content kind, ByteStream& content,
                             .names = *package_.names,
                             .budget = place.budget,
                             .threads = place.threads,
-                            .for_size = options_.for_size};
+                            .for_size = options_.for_size,
+                            .zstd_level = options_.zstd_level};
   if (whole) {
     File file = read_binary(kind, *whole, context);
     file.loads_gpu_code = !file.has_device_code() && names_module_loader(*whole);

@@ -39,41 +39,75 @@ fs::path micromamba() {
   return cached_folder("micromamba", cache_folder(), fetch) / "bin/micromamba";
 }
 
-std::string create(const fs::path& prefix, const Strings& words) {
-  // Its downloads go there, and are not kept.
-  const TempDir root(cache_folder() / "downloads-");
-  Strings command = {micromamba(),    "create",     "--quiet",
-                     "--yes",         "--prefix",   prefix,
-                     "--root-prefix", root.path(),  "--override-channels",
-                     "--channel",     "conda-forge"};
-  append(command, words);
-  const ProcessResult result = run_process(command, {.timeout = kDownloadPatience});
-  if (!result.ok()) {
-    throw InputError("micromamba failed with " + result.failure());
+// Installs into one prefix. Its index and downloads are kept as long as it lives.
+class Installer {
+ public:
+  explicit Installer(fs::path prefix) : prefix_(std::move(prefix)), root_(cache_folder() / "downloads-") {}
+
+  void install(const Strings& words) const {
+    if (const ProcessResult result = create(words); !result.ok()) {
+      throw InputError("micromamba failed with " + result.failure());
+    }
   }
-  return result.out;
-}
+
+  // The exact builds of those packages that go with `beside`. None if one of them has no such build.
+  Strings builds_of(const Strings& packages, const std::string& beside) const {
+    Strings question = {"--dry-run", "--json", beside};
+    append(question, packages);
+    const ProcessResult result = create(question);
+    const Json answer = Json::parse(result.out, nullptr, /*allow_exceptions=*/false);
+    if (answer.contains("solver_problems")) {
+      return {};
+    }
+    if (!result.ok() || !answer.is_object()) {
+      throw InputError("micromamba failed with " + result.failure());
+    }
+    Strings builds;
+    for (const Json& package : answer.at("actions").at("LINK")) {
+      const std::string name = package.at("name");
+      if (std::ranges::count(packages, name) > 0) {
+        builds.push_back(
+            fmt::format("{}={}={}", name, package.value("version", ""), package.value("build", "")));
+      }
+    }
+    return builds;
+  }
+
+ private:
+  ProcessResult create(const Strings& words) const {
+    Strings command = {micromamba(),    "create",     "--quiet",
+                       "--yes",         "--prefix",   prefix_,
+                       "--root-prefix", root_.path(), "--override-channels",
+                       "--channel",     "conda-forge"};
+    append(command, words);
+    return run_process(command, {.timeout = kDownloadPatience});
+  }
+
+  fs::path prefix_;
+  TempDir root_;
+};
 
 }  // namespace
 
 fs::path install_from_conda(const fs::path& name, const Strings& packages) {
-  return cached_folder(name, cache_folder(), [&](const fs::path& prefix) { create(prefix, packages); });
+  return cached_folder(name, cache_folder(),
+                       [&](const fs::path& prefix) { Installer(prefix).install(packages); });
 }
 
 fs::path install_alone_from_conda(const fs::path& name, const Strings& packages, const std::string& beside) {
   return cached_folder(name, cache_folder(), [&](const fs::path& prefix) {
-    Strings question = {"--dry-run", "--json", beside};
-    append(question, packages);
-    const Json answer = parse_json({"micromamba's answer", create(prefix, question)});
-    Strings chosen = {"--no-deps"};
-    for (const Json& package : answer.at("actions").at("LINK")) {
-      const std::string own = package.at("name");
-      if (std::ranges::count(packages, own) > 0) {
-        chosen.push_back(
-            fmt::format("{}={}={}", own, package.value("version", ""), package.value("build", "")));
+    const Installer installer(prefix);
+    Strings builds = installer.builds_of(packages, beside);
+    if (builds.empty()) {
+      for (const std::string& package : packages) {
+        append(builds, installer.builds_of({package}, beside));
       }
     }
-    create(prefix, chosen);
+    if (builds.empty()) {
+      throw InputError("conda-forge has none of them for " + beside);
+    }
+    builds.emplace_back("--no-deps");
+    installer.install(builds);
   });
 }
 

@@ -9,7 +9,8 @@ namespace cuarch {
 // Both return the folder, which may be there already. They throw InputError, and then leave nothing behind.
 fs::path install_from_conda(const fs::path& name, const Strings& packages);
 // The packages alone, in the versions that go with `beside`. A library's headers take a thousandth of its
-// bytes.
+// bytes. One that has no such version is left out, and a source that needs it is then reported as not
+// checked.
 fs::path install_alone_from_conda(const fs::path& name, const Strings& packages, const std::string& beside);
 
 }  // namespace cuarch

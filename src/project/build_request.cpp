@@ -134,8 +134,9 @@ Findings check_toolkit(const BuildRequest& request, const Plan& plan) {
          .where = plan.variant->where,
          .subject = {.variant = plan.variant->name}});
   }
-  // Under a trace, this machine's compiler is not the one that will build the release.
-  if (!nvcc || env("CUARCH_TRACE")) {
+  // Under a trace, this machine's compiler is not the one that will build the release. The CMake package
+  // asks several times in one run, and asking the compiler takes most of that time.
+  if (!nvcc || env("CUARCH_TRACE") || cmake.contains("_CUARCH_COMPILER_IS_CHECKED")) {
     return findings;
   }
   const Strings flags = flag_words(plan, split(value_in(cmake, "CMAKE_CUDA_FLAGS").value_or("")));

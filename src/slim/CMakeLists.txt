@@ -1,1 +1,1 @@
-cuarch_library(slim USES audit LINKS cuarch::zstd cuarch::deflate cuarch::minizip)
+cuarch_library(slim USES audit LINKS cuarch::deflate cuarch::minizip)

@@ -1,10 +1,7 @@
 #include "slim/containers.h"
 
-#include <zstd.h>
-
 #include <algorithm>
 #include <mutex>
-#include <new>
 
 #include "audit/cut.h"
 #include "base/parallel.h"
@@ -59,24 +56,10 @@ void note_cut(Container& container, const std::vector<KeptImage>& kept, Bytes by
   }
 }
 
-// It lies in `buffer`.
-Bytes zstd_frame(Bytes content, int level, binary::Buffer& buffer) {
-  thread_local const std::unique_ptr<ZSTD_CCtx, size_t (*)(ZSTD_CCtx*)> context(ZSTD_createCCtx(),
-                                                                                ZSTD_freeCCtx);
-  const size_t room = ZSTD_compressBound(content.size());
-  buffer = binary::make_buffer(room);
-  const size_t size =
-      ZSTD_compressCCtx(context.get(), buffer.get(), room, content.data(), content.size(), level);
-  if (ZSTD_isError(size) != 0) {
-    throw std::bad_alloc();
-  }
-  return {buffer.get(), size};
-}
-
 Bytes compressed(const StoredImage& stored, int level, binary::Buffer& buffer) {
   try {
     binary::Unpacker unpacker(stored.images.front(), stored.unpadded_payload());
-    return zstd_frame(unpacker.whole(), level, buffer);
+    return binary::zstd_frame(unpacker.whole(), level, buffer);
   } catch (const Damage& damage) {
     throw Damage(binary::unreadable_image(stored.images.front(), damage));
   }

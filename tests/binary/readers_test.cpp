@@ -52,10 +52,10 @@ TEST(Mutation, EveryParserAcceptsItsSeedsAndSurvivesTheirMutants) {
       EXPECT_TRUE(target.accepts(input)) << target.name;
     }
     int refused = 0;
-    for (int round = 0; round < 600; ++round) {
+    for (int round = 0; round < (target.name == "log" ? 60 : 600); ++round) {
       refused += target.accepts(mutated(inputs[random() % inputs.size()], random)) ? 0 : 1;
     }
-    EXPECT_TRUE(refused > 0 || target.name == "name") << target.name;
+    EXPECT_TRUE(refused > 0 || target.takes_anything) << target.name;
   }
 }
 

@@ -11,6 +11,7 @@ import zipfile
 from pathlib import Path
 
 from container_images import Oci, docker_files, hard_link, layer_of, symlink
+from text_seeds import text_seeds
 
 FATBINS = Path(__file__).resolve().parents[1] / "cases/fatbins"
 MAGIC = b"\x50\xed\x55\xba\x01\x00\x10\x00"
@@ -307,7 +308,7 @@ def seeds():
 
 
 if __name__ == "__main__":
-    for target, inputs in seeds().items():
+    for target, inputs in (seeds() | text_seeds()).items():
         folder = Path(sys.argv[1], target)
         folder.mkdir(parents=True, exist_ok=True)
         for number, content in enumerate(inputs):

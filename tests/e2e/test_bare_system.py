@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from run_support import launches
-from support import CASES, ROOT, run
+from support import CASES, ROOT, run, toolkit
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.getuid() != 0, reason="chroot needs root")]
 
@@ -21,7 +21,7 @@ USE = """
 cd && mkdir project && cd project && touch k.cu
 cuarch trace --cuda 12.8 --gpu H100 -- nvcc -c k.cu -arch=sm_90
 cuarch audit /given/cu128-sm_90.fatbin --gpu H100
-cuarch run --gpu H100 -- /given/launches fine
+LD_LIBRARY_PATH=/given cuarch run --gpu H100 -- /given/launches fine
 """
 
 
@@ -40,6 +40,7 @@ def system(tmp_path_factory):
     given.mkdir()
     shutil.copy(CASES / "fatbins/cu128-sm_90.fatbin", given)
     shutil.copy(launches("12.8", "sm_90"), given / "launches")
+    shutil.copy(next(toolkit("12.8").glob("**/libcudart.so.12")), given)
     run("git", "clone", "-q", ROOT, given / "repository")
     run(sys.executable, "-m", "build", "--sdist", "-o", given, given / "repository")
     run("chown", "-R", NOBODY, given)

@@ -14,6 +14,10 @@ OUTPUTS = [
 # The places of a release's output that were wrong, by release and command, each with its reason.
 FACTS_CHANGED = "the revision names the facts, which have gained the drivers that know each GPU"
 CORRECTIONS = {
+    "7718211": {
+        "check -m fallback": {"/document/facts": FACTS_CHANGED},
+        "check -m vllm": {"/document/facts": FACTS_CHANGED},
+    },
     "a15a903": {
         "check -m fallback": {
             "/document/facts": FACTS_CHANGED,

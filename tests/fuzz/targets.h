@@ -17,6 +17,7 @@
 #include "binary/object/demangle.h"
 #include "binary/owners.h"
 #include "binary/walker.h"
+#include "fuzz/text_targets.h"
 #include "slim/containers.h"
 #include "slim/elf_editor.h"
 #include "slim/proof.h"
@@ -183,6 +184,7 @@ inline void slim_library(Bytes bytes) {
 struct Target {
   std::string_view name;
   void (*parse)(Bytes);
+  bool takes_anything = false;
 
   // False if the input was refused.
   bool accepts(Bytes bytes) const {
@@ -197,19 +199,26 @@ struct Target {
   }
 };
 
-inline constexpr std::array<Target, 13> kTargets = {{{"fatbin", binary_file<binary::Content::fatbin>},
+inline constexpr std::array<Target, 20> kTargets = {{{"fatbin", binary_file<binary::Content::fatbin>},
                                                      {"cubin", cubin_front},
                                                      {"ptx", binary_file<binary::Content::ptx>},
                                                      {"elf", binary_file<binary::Content::elf>},
                                                      {"pe", binary_file<binary::Content::pe>},
                                                      {"zip", zip},
-                                                     {"name", name},
+                                                     {"name", name, true},
                                                      {"any", any_file},
                                                      {"pipe", piped_file},
                                                      {"record", install_record},
                                                      {"index", image_index},
                                                      {"layers", layers},
-                                                     {"slim", slim_library}}};
+                                                     {"slim", slim_library},
+                                                     {"manifest", manifest},
+                                                     {"lock", lock_file},
+                                                     {"words", typed_words},
+                                                     {"commands", commands},
+                                                     {"log", log_file, true},
+                                                     {"output", program_output, true},
+                                                     {"text", program_text, true}}};
 
 inline const Target& target_named(std::string_view wanted) {
   return kTargets.at(

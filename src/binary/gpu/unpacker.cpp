@@ -4,6 +4,7 @@
 #include <zstd.h>
 
 #include <algorithm>
+#include <new>
 
 namespace cuarch::binary {
 namespace {
@@ -96,6 +97,19 @@ void Unpacker::continue_zstd(size_t count) {
   }
   consumed_ = in.pos;
   done_ = count;
+}
+
+Bytes zstd_frame(Bytes content, int level, Buffer& buffer) {
+  thread_local const std::unique_ptr<ZSTD_CCtx, size_t (*)(ZSTD_CCtx*)> context(ZSTD_createCCtx(),
+                                                                                ZSTD_freeCCtx);
+  const size_t room = ZSTD_compressBound(content.size());
+  buffer = make_buffer(room);
+  const size_t size =
+      ZSTD_compressCCtx(context.get(), buffer.get(), room, content.data(), content.size(), level);
+  if (ZSTD_isError(size) != 0) {
+    throw std::bad_alloc();
+  }
+  return {buffer.get(), size};
 }
 
 }  // namespace cuarch::binary

@@ -29,4 +29,7 @@ class Unpacker {
   size_t consumed_ = 0;
 };
 
+// The other way. The frame lies in `buffer`.
+Bytes zstd_frame(Bytes content, int level, Buffer& buffer);
+
 }  // namespace cuarch::binary

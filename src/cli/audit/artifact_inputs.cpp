@@ -8,6 +8,7 @@
 #include "base/quote.h"
 #include "cli/inputs.h"
 #include "cli/render/report.h"
+#include "slim/recipe.h"
 
 namespace cuarch::cli {
 namespace {
@@ -77,11 +78,13 @@ Flag image_platform_flag() {
 std::vector<binary::Package> read_packages(const Args& args, const Facts& facts, const Strings& paths,
                                            binary::Depth depth, bool for_size) {
   std::ranges::for_each(paths, refuse_name_or_url);
-  const binary::ReadOptions options{.depth = depth,
-                                    .exclude = args.values("--exclude"),
-                                    .progress = show_progress,
-                                    .for_size = for_size,
-                                    .platform = args.value("--platform").value_or("")};
+  const binary::ReadOptions options{
+      .depth = depth,
+      .exclude = args.values("--exclude"),
+      .progress = show_progress,
+      .for_size = for_size,
+      .zstd_level = for_size && args.has("--max-size") ? slim::kDefaultLevel : 0,
+      .platform = args.value("--platform").value_or("")};
   std::vector<binary::Package> packages;
   std::set<std::string> seen;
   for (const std::string& path : paths) {

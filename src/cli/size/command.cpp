@@ -16,11 +16,26 @@
 namespace cuarch::cli {
 namespace {
 
-// No GPU is lost that way, so it is the best answer where it is enough. Only trying tells whether it is.
+// No GPU is lost that way, so it is the best answer where it is enough.
 std::optional<std::string> compression_advice(const Args& args, const Facts& facts,
                                               const binary::Package& package, uint64_t limit) {
   if (!audit::can_be_slimmed(package) || args.has("--exclude")) {
     return std::nullopt;
+  }
+  const auto advice = [&](const std::string& size) {
+    return fmt::format(
+        "`cuarch slim {} --compress --out slim` leaves {} and every GPU, for driver {} or newer",
+        shell_quote(package.path), size, zstd_floor(facts).str());
+  };
+  // Near the limit, only trying tells.
+  if (const auto estimate = audit::estimate_compressed(package)) {
+    const uint64_t margin = *estimate / 6;
+    if (*estimate + margin <= limit) {
+      return advice("about " + format_bytes(*estimate));
+    }
+    if (*estimate - margin > limit) {
+      return std::nullopt;
+    }
   }
   try {
     const slim::Slimming tried = slim::slim(
@@ -29,9 +44,7 @@ std::optional<std::string> compression_advice(const Args& args, const Facts& fac
     if (tried.outputs.empty() || tried.outputs.back().after > limit) {
       return std::nullopt;
     }
-    return fmt::format(
-        "`cuarch slim {} --compress --out slim` leaves {} and every GPU, for driver {} or newer",
-        shell_quote(package.path), format_bytes(tried.outputs.back().after), zstd_floor(facts).str());
+    return advice(format_bytes(tried.outputs.back().after));
   } catch (const InputError&) {
     return std::nullopt;  // the usual hint leads to the same command, which then says what is wrong
   }
