@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <limits>
 #include <map>
 #include <set>
 
@@ -133,6 +134,9 @@ class TracedBuildJudge {
 
   // A list may ask for PTX alone, and gets what it asked for.
   void check_cubins(Gpu gpu) {
+    if (std::ranges::count(traced_.groups, GroupRole::wide, &DeclaredGroup::role) == 0) {
+      return;
+    }
     for (size_t index = 0; index < traced_.groups.size(); ++index) {
       const bool has_cubin = load_unit(facts_, traced_.build.units[index], gpu).status == Status::cubin;
       if (has_cubin && traced_.groups[index].role == GroupRole::wide) {
@@ -181,6 +185,26 @@ class TracedBuildJudge {
   Gpus listed_;
 };
 
+// General code also serves the GPUs that a project's special kernels are for. So if most sources are written for
+// one GPU, and all the plain ones start at a later GPU, then those too are written for their GPUs.
+bool has_only_special_sources(const std::vector<Targets>& sources) {
+  size_t plain_sources = 0;
+  int oldest_plain = std::numeric_limits<int>::max();
+  int newest_special = 0;
+  for (const Targets& targets : sources) {
+    const bool is_plain = has_plain_target(targets);
+    plain_sources += is_plain ? 1 : 0;
+    for (const Target target : targets) {
+      if (is_plain) {
+        oldest_plain = std::min(oldest_plain, target.sm);
+      } else {
+        newest_special = std::max(newest_special, target.sm);
+      }
+    }
+  }
+  return plain_sources > 0 && 2 * plain_sources < sources.size() && oldest_plain > newest_special;
+}
+
 }  // namespace
 
 std::vector<DeclaredGroup> groups_by_source(std::span<const CompiledSource> sources) {
@@ -195,13 +219,14 @@ std::vector<DeclaredGroup> groups_by_source(std::span<const CompiledSource> sour
     }
   }
   const Width width(counted);
+  const bool has_general_code = !has_only_special_sources(counted);
 
   std::vector<DeclaredGroup> groups;
   for (const CompiledSource& source : sources) {
     groups.push_back(
         {.name = uses[source.path] == 1 ? source.path : fmt::format("{} ({})", source.path, source.binary),
          .module = source.binary,
-         .role = width.is_wide(source.targets) ? GroupRole::wide : GroupRole::specialised,
+         .role = has_general_code && width.is_wide(source.targets) ? GroupRole::wide : GroupRole::specialised,
          .targets = source.targets,
          .flags = source.flags,
          .binary_kind = source.binary_kind,

@@ -151,6 +151,7 @@ def test_check_jobs_is_how_many_compile_at_once(tmp_path, jobs, tenths, order):
     project_with_sources(tmp_path, {"a.cu": "", "b.cu": "", "bin/nvcc": LOGGING_NVCC})
     (tmp_path / "bin/nvcc").chmod(0o755)
     env = {"REAL_NVCC": nvcc("12.8"), "LOG": tmp_path / "log", "TENTHS_TO_WAIT": tenths}
+    env["CUARCH_CACHE_DIR"] = tmp_path / "cache"
     cuarch(
         "check", "--compile=sources", "--nvcc", tmp_path / "bin/nvcc", "--jobs", jobs, cwd=tmp_path, env=env
     )

@@ -88,7 +88,7 @@ def test_nobody_is_told_to_install_a_driver_that_lacks_their_gpu(built, tmp_path
     for driver in ([], ["--driver", "470.82.01"], ["--driver", "520.61.05"]):
         report = cuarch_json("audit", built("11.8", "compute_35"), "--gpu", "K80", *driver, status=1)
         assert answers(report) == {"3.7": ("no", None)}
-        assert "PTX from CUDA 11.4 or older" in said(report)
+        assert "one for CUDA 11.4 or older" in said(report)
         assert "upgrade" not in said(report)
 
     log = write(

@@ -75,9 +75,8 @@ def test_every_released_format_is_taken(command, tmp_path):
 
 def test_commands_that_need_no_manifest_come_first():
     groups = sections("")
-    free = [name for heading, names in groups.items() if "no manifest" in heading for name in names]
-    assert sorted(free) == ["archs", "audit", "diff", "doctor", "pick", "run", "size", "slim", "trace"]
-    assert [name for names in groups.values() for name in names][: len(free)] == free
+    assert groups["Start with these"] == ["audit", "trace", "run", "doctor"]
+    assert list(groups)[:3] == ["Start with these", "Compare, choose and shrink packages", "With a manifest (cuarch.toml)"]
     assert set(leaf_commands()) > set(RELEASED_FLAGS)
 
 

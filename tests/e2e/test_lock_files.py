@@ -60,6 +60,7 @@ def test_a_fleet_gets_one_finding_for_each_cause_and_ends_with_what_to_do(locked
         "`torch` 2.11.0. That takes driver 580 (CUDA 13)",
         "  hint: upgrade the driver to 580 or newer, or pin the release that `cuarch pick torch --fleet "
         "fleet.csv --python-version 3.12` finds, and likewise for `mylib`",
+        "  code: driver-too-old",
     ]
     assert "3 packages" in done.stdout and "plain" not in done.stdout and ".so" not in done.stdout
     report = cuarch_json("audit", lock, "--gpu", "A100@580,V100@580,T4@580", status=1)

@@ -39,6 +39,7 @@ def test_the_warning_names_the_toolkit_and_the_fallback():
     assert cuarch("plan", "-m", EXAMPLE, "--variant", "cu118", "--archs", "9.0").stderr == (
         "\nwarning: `tile_wgmma` is not built for 9.0 (H100): it needs CUDA 12.0, and this toolkit is 11.8\n"
         "  hint: `tile_plain` serves 9.0 instead\n"
+        "  code: toolkit-too-old\n"
     )
 
 

@@ -173,6 +173,16 @@ def test_the_usual_paths_lead_to_the_stand_in(tmp_path):
     assert targets(report) == {"a.cu": "sm_35 compute_35", "b.cu": "sm_50 compute_50"}
 
 
+@pytest.mark.parametrize(("hopper_sources", "verdict"), [("a b", "yes"), ("a", "no")])
+def test_a_few_plain_sources_for_later_gpus_are_not_the_general_code(tmp_path, hopper_sources, verdict):
+    lines = [f"nvcc -c {name}.cu -gencode arch=compute_90a,code=sm_90a" for name in hopper_sources.split()]
+    lines.append("nvcc -c mx.cu -gencode arch=compute_100,code=sm_100")
+    files = {"Makefile": "all:\n\t" + "\n\t".join(lines) + "\n", "a.cu": "", "b.cu": "", "mx.cu": ""}
+    report = trace(write(tmp_path, files), "--archs", "9.0", cuda="12.8", status=None)
+    assert report["builds"][0]["verdicts"]["9.0"]["verdict"] == verdict
+    assert "ptx-only" not in codes(report)
+
+
 def test_the_toolkit_has_its_packages_and_libraries(tmp_path):
     lists = """enable_language(CUDA)
 find_package(CUDAToolkit REQUIRED)
