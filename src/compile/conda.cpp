@@ -45,25 +45,21 @@ class Installer {
   explicit Installer(fs::path prefix) : prefix_(std::move(prefix)), root_(cache_folder() / "downloads-") {}
 
   void install(const Strings& words) const {
-    if (const ProcessResult result = create(words); !result.ok()) {
-      throw InputError("micromamba failed with " + result.failure());
+    if (!create(words)) {
+      throw InputError("conda-forge has no " + join(words, " with "));
     }
   }
 
   // The exact builds of those packages that go with `beside`. None if one of them has no such build.
   Strings builds_of(const Strings& packages, const std::string& beside) const {
-    Strings question = {"--dry-run", "--json", beside};
+    Strings question = {"--dry-run", beside};
     append(question, packages);
-    const ProcessResult result = create(question);
-    const Json answer = Json::parse(result.out, nullptr, /*allow_exceptions=*/false);
-    if (answer.contains("solver_problems")) {
+    const std::optional<Json> answer = create(question);
+    if (!answer) {
       return {};
     }
-    if (!result.ok() || !answer.is_object()) {
-      throw InputError("micromamba failed with " + result.failure());
-    }
     Strings builds;
-    for (const Json& package : answer.at("actions").at("LINK")) {
+    for (const Json& package : answer->at("actions").at("LINK")) {
       const std::string name = package.at("name");
       if (std::ranges::count(packages, name) > 0) {
         builds.push_back(
@@ -74,13 +70,21 @@ class Installer {
   }
 
  private:
-  ProcessResult create(const Strings& words) const {
-    Strings command = {micromamba(),    "create",     "--quiet",
-                       "--yes",         "--prefix",   prefix_,
-                       "--root-prefix", root_.path(), "--override-channels",
-                       "--channel",     "conda-forge"};
+  // micromamba's report, or nothing if the channel has no such packages.
+  std::optional<Json> create(const Strings& words) const {
+    Strings command = {micromamba(), "create",     "--quiet",       "--json",     "--yes",
+                       "--prefix",   prefix_,      "--root-prefix", root_.path(), "--override-channels",
+                       "--channel",  "conda-forge"};
     append(command, words);
-    return run_process(command, {.timeout = kDownloadPatience});
+    const ProcessResult result = run_process(command, {.timeout = kDownloadPatience});
+    Json answer = Json::parse(result.out, nullptr, /*allow_exceptions=*/false);
+    if (answer.contains("solver_problems")) {
+      return std::nullopt;
+    }
+    if (!result.ok() || !answer.is_object()) {
+      throw InputError("micromamba failed with " + result.failure());
+    }
+    return answer;
   }
 
   fs::path prefix_;

@@ -76,7 +76,11 @@ def test_every_released_format_is_taken(command, tmp_path):
 def test_commands_that_need_no_manifest_come_first():
     groups = sections("")
     assert groups["Start with these"] == ["audit", "trace", "run", "doctor"]
-    assert list(groups)[:3] == ["Start with these", "Compare, choose and shrink packages", "With a manifest (cuarch.toml)"]
+    assert list(groups)[:3] == [
+        "Start with these",
+        "Compare, choose and shrink packages",
+        "With a manifest (cuarch.toml)",
+    ]
     assert set(leaf_commands()) > set(RELEASED_FLAGS)
 
 

@@ -247,6 +247,22 @@ def test_what_is_missing_by_design_is_not_checked_and_nothing_is_no_pass(compile
     assert codes(compiled({}, "--compile=a.cu", status=1), "error") == ["not-checked"]
 
 
+def test_a_build_finds_the_headers_that_a_bare_nvcc_lacks(compiled):
+    lines = "all:\n\ttest -f $$CUDA_HOME/include/nvToolsExt.h\n\tnvcc -arch=sm_80 -c a.cu b.cu\n"
+    report = compiled({"a.cu": "#include <nvToolsExt.h>", "b.cu": "", "Makefile": lines})
+    assert states(report) == {"a.cu": "skipped", "b.cu": "ok"}
+    assert "lacks `nvToolsExt.h`" in only(report, "not-checked")["message"]
+
+
+def test_a_toolkit_that_conda_forge_lacks_is_named(compiled, tmp_path):
+    project = write(tmp_path / "p", {"k.cu": ""} | makefile({"k.cu": ""}))
+    mamba = write(tmp_path, {"mamba": "#!/bin/sh\necho '{\"solver_problems\": []}'; exit 1\n"}) / "mamba"
+    mamba.chmod(0o755)
+    variables = compiled.variables | {"MAMBA_EXE": mamba}
+    done = cuarch("trace", project, "--cuda", "12.5", "--compile", "--install", env=variables, status=2)
+    assert "conda-forge has no cuda-nvcc-impl=12.5" in done.stderr
+
+
 @pytest.mark.parametrize(
     ("flags", "words"),
     [

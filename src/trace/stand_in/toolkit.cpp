@@ -30,7 +30,8 @@ class ToolkitWriter {
       }
       const std::string text = row.contains("text") ? text_of(row.at("text")) : "\n";
       for (const std::string& name : split(row.at("names").get<std::string>())) {
-        write_file_of_toolkit(fmt::format(fmt::runtime(row.at("path").get<std::string>()), name), text);
+        write_file_of_toolkit(fmt::format(fmt::runtime(row.at("path").get<std::string>()), name), text,
+                              row.value("is_library", false));
       }
     }
     write_layout();
@@ -67,15 +68,17 @@ class ToolkitWriter {
     }
   }
 
-  void write_header(const std::string& name, const std::string& text) const {
+  void write_header(const std::string& name, const std::string& text, bool is_library) const {
     if (!settings_.real.is_there()) {
       write_scratch(top() / "include" / name, text);
       return;
     }
-    // A build may look for these, and search them for a version. They are no part of a real toolkit.
+    // A real nvcc may come without these, yet a build looks for them, and searches them for a version.
     const bool is_apart =
-        name.starts_with("cudnn") || name.starts_with("nccl") || name.starts_with("nvshmem");
-    if (is_apart && !fs::is_symlink(top() / "include" / name)) {
+        is_library || name.starts_with("cudnn") || name.starts_with("nccl") || name.starts_with("nvshmem");
+    // Writing below a link would change the real toolkit.
+    const bool is_real = fs::is_symlink(top() / "include" / *fs::path(name).begin());
+    if (is_apart && !is_real) {
       write_scratch(
           top() / "include" / name,
           fmt::format("#if __has_include_next(<{0}>)\n#include_next <{0}>\n#else\n#error {1}{0}\n{2}#endif\n",
@@ -83,9 +86,9 @@ class ToolkitWriter {
     }
   }
 
-  void write_file_of_toolkit(const fs::path& path, const std::string& text) const {
+  void write_file_of_toolkit(const fs::path& path, const std::string& text, bool is_library) const {
     if (*path.begin() == "include") {
-      write_header(path.lexically_relative("include"), text);
+      write_header(path.lexically_relative("include"), text, is_library);
     } else if (path.extension() == ".so") {
       write_scratch(top() / path, empty_library_);
     } else {

@@ -85,7 +85,7 @@ class Workspace {
   fs::path cmake() const { return folder_ / "cmake"; }
   fs::path plain_headers() const {
     return folder_ / "plain";
-  }                                                         // the stand-in runtime, also beside a real one
+  }  // the stand-in runtime, also beside a real one
   fs::path deleted() const { return folder_ / "deleted"; }  // sources that the build has removed
   fs::path text_of(const Call& call) const {
     return folder_ / "texts" / call.id;
