@@ -145,8 +145,10 @@ class Steps:
 
     pytest_runtest_call = pytest_runtest_teardown = pytest_runtest_setup
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Iterator[None]:
+        # The error of a unittest case is put into `call` by one of pytest's own hooks.
+        yield
         if self.step is not None and call.excinfo is not None:
             self.step.note_error(call.excinfo.value)
 

@@ -13,6 +13,7 @@
 #include "audit/kernel_parts.h"
 #include "audit/libraries.h"
 #include "binary/object/demangle.h"
+#include "coverage/judge.h"
 #include "coverage/width.h"
 
 namespace cuarch::audit {
@@ -303,6 +304,9 @@ class BuildInference {
     if (has_file_for_each_gpu()) {
       make_nothing_general();
     }
+    for (size_t index = 0; index < build_.modules.size(); ++index) {
+      doubt_where_data_outnumbers(build_.modules[index], module_files_[index]);
+    }
     add_own_kernels(distributions);
     add_stub_module(inventory_, build_);
     return std::move(build_);
@@ -562,6 +566,39 @@ class BuildInference {
                               .expected_on = std::move(lost)});
       build_.units.push_back({.name = ranked.set->unit.name + "/cut"});
     }
+  }
+
+  // A library may hold all it needs for one GPU as data, which it loads by itself, as cuSPARSELt does for the
+  // B200. The bytes don't show whether that replaces its general code there.
+  void doubt_where_data_outnumbers(Module& module, size_t file) {
+    size_t registered = 0;
+    std::map<Target, size_t> picked;
+    for (const ContainerSet& set : inventory_.sets(file)) {
+      if (rank_of(set) != Rank::picked) {
+        registered += set.members.size();
+        continue;
+      }
+      for (const GpuCode& code : set.unit.code) {
+        picked[code.target] += set.members.size();
+      }
+    }
+    Unit unit{.name = module.name + "/data",
+              .doubt = "most of its kernels for that GPU are data, from which it chooses by itself"};
+    for (const auto& [target, containers] : picked) {
+      if (!target.is_ptx() && containers > registered &&
+          judge(inventory_.facts(), build_, Rig{Gpu{target.sm}}).answer == Answer::no) {
+        unit.code.push_back({.target = target, .is_certain = false});
+      }
+    }
+    if (unit.code.empty()) {
+      return;
+    }
+    for (Part& part : module.parts) {
+      if (part.weight > 0) {
+        part.units.push_back(build_.units.size());
+      }
+    }
+    build_.units.push_back(std::move(unit));
   }
 
   void add_module(size_t file) {

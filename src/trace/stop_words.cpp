@@ -140,8 +140,9 @@ std::string hint_for_failure(const Shared& shared, const Job& job, const Outcome
            "`--torch` stands in for PyTorch alone";
   }
   if (!outcome.build.hidden.empty()) {
-    return "it may need a download that `--offline` left out; trace without that flag, or only configure the "
-           "build";
+    return "it may need a download that was left out: trace with the network and without `--offline`, or "
+           "only "
+           "configure the build";
   }
   if (has_failed_download(outcome.log)) {
     return "a download failed: check the network, or leave downloads out with `--offline`";

@@ -125,6 +125,12 @@ def test_each_test_has_its_outcome(tmp_path, more):
     assert [(suite.get("failures"), suite.get("skipped")) for suite in suites] == [("5", "2"), ("1", "1")]
 
 
+def test_the_error_of_a_unittest_case_is_told(tmp_path):
+    source = "class TestOld(unittest.TestCase):\n    def test_it(self):\n        needs_ampere()\n"
+    result = under_pytest(project(tmp_path, test_old=source), status=1)
+    assert "AssertionError: needs Ampere" in result["findings"][0]["message"]
+
+
 MANY = """
 @pytest.mark.parametrize("size", range(100, 140))
 def test_large(size):

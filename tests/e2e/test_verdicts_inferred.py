@@ -112,6 +112,13 @@ def test_data_sections_and_lto_decide_nothing_beside_kernels(audit):
     assert codes(audit(files, "--gpu", "A100", "--strict")) == []
 
 
+@pytest.mark.parametrize(("copies", "answer"), [(2, "no"), (4, "unknown")])
+def test_a_gpu_that_is_served_mostly_from_data_is_unknown(audit, copies, answer):
+    files = {"sparse.so": elf(*sources("g", 3, "80"), sections={".rodata": fatbin("cu128-sm_90") * copies})}
+    report = audit(files, "--gpu", "T4,A100,H100", status=1)
+    assert [verdict for verdict, _ in answers(report).values()] == ["no", "yes", answer]
+
+
 def test_nvidias_libraries_do_not_decide_for_the_package_that_ships_them(audit):
     blas = elf(*sources("b", 30, WIDE), soname="libcublas.so.12")
     files = {"pkg/_C.so": elf(source("mines", "90")), "pkg.libs/libcublas-1a2b3c4d.so.12": blas}
