@@ -248,8 +248,8 @@ std::string with_first_entry(const std::string& name, const std::string& entry, 
 
 Strings own_environment() { return environment_with({}); }
 
-std::optional<fs::path> find_program(const std::string& name) {
-  const Strings folders = contains(name, "/") ? Strings{""} : split(env("PATH").value_or(""), ":");
+std::optional<fs::path> find_program(const std::string& name, const Strings& variables) {
+  const Strings folders = contains(name, "/") ? Strings{""} : split(env("PATH", variables).value_or(""), ":");
   for (const std::string& folder : folders) {
     const fs::path path = fs::path(folder) / name;
     std::error_code error;

@@ -54,8 +54,8 @@ std::string with_first_entry(const std::string& name, const std::string& entry,
                              const Strings& variables = {});
 // All of them, as NAME=VALUE.
 Strings own_environment();
-// A program as the shell would find it: on PATH, unless the name has a slash.
-std::optional<fs::path> find_program(const std::string& name);
+// A program as the shell would find it: on PATH, unless the name has a slash. `variables` may set PATH.
+std::optional<fs::path> find_program(const std::string& name, const Strings& variables = {});
 // Where cuarch keeps what it can compute or download again.
 std::optional<fs::path> cache_directory();
 

@@ -133,10 +133,16 @@ class JobRunner {
     } else if (find_program("nvidia-smi")) {
       write_script(workspace_.shims() / "nvidia-smi", "echo 'No devices were found'; exit 6");
     }
+    link_packages();
+    // Before the shims come onto PATH, one of which will call it.
+    const std::optional<fs::path> cmake = find_program("cmake", variables_);
     install_stand_ins(workspace_, settings_, variables_);
     install_python();
     append(variables_,
            install_cmake_hook(workspace_, confinement_.folder() / "downloads", setup_.is_offline));
+    if (setup_.is_offline && cmake) {
+      install_offline_cmake(workspace_, *cmake);
+    }
     variables_.push_back("PWD=" + copy_.project.string());
     append(variables_, setup_.switches);
     for (const std::string& variable : job_.variables) {
@@ -145,6 +151,11 @@ class JobRunner {
     if (setup_.archs) {
       append(variables_,
              arch_list_variables(facts_, facts_.toolkit(setup_.cuda()), *setup_.archs, options_.native_gpus));
+    }
+    if (const auto list = env("CUDAARCHS", variables_); list && surroundings_.has_bare_cmake_list) {
+      Strings numbers = split(replace_all(replace_all(*list, "-real", ""), "-virtual", ""), ";");
+      remove_repeats(numbers);
+      variables_.push_back("CUDAARCHS=" + join(numbers, ";"));
     }
     workspace_.save(settings_);
   }
@@ -192,8 +203,8 @@ class JobRunner {
     return variables;
   }
 
-  void install_python() {
-    // By way of a link, since the name of cuarch's cache must not reach nvcc: see Confinement.
+  // By way of a link, since the name of cuarch's cache must not reach nvcc: see Confinement.
+  void link_packages() {
     for (const fs::path& packages : surroundings_.packages) {
       const fs::path link = workspace_.folder() / "packages" / packages.filename();
       fs::create_directories(link.parent_path());
@@ -201,6 +212,9 @@ class JobRunner {
       append(variables_, {with_first_entry("PYTHONPATH", link, variables_),
                           with_first_entry("PATH", link / "bin", variables_)});
     }
+  }
+
+  void install_python() {
     variables_.push_back(with_first_entry("PYTHONPATH", workspace_.python(), variables_));
     if (setup_.torch) {
       install_stand_in_torch(workspace_, shared_.torch.at(*setup_.torch), *setup_.torch, settings_.nvcc);

@@ -23,7 +23,8 @@ struct Shared {
 struct Surroundings {
   bool has_gpu = true;
   bool tells_cmake_of_gpu = false;
-  std::vector<fs::path> packages;  // of Python, which were fetched for it
+  bool has_bare_cmake_list = false;  // `90`, not `90-real`
+  std::vector<fs::path> packages;    // of Python, which were fetched for it
 };
 
 struct Outcome {

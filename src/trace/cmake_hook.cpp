@@ -45,15 +45,14 @@ Strings install_cmake_hook(const Workspace& workspace, const fs::path& downloads
       "endif()\n",
       cmake_quote(hook.string()));
   write_scratch(workspace.cmake() / "toolchain.cmake", toolchain);
-
-  // A setup.py asks for its targets by name, and those of a download that was left out don't exist.
-  if (const auto cmake = offline ? find_program("cmake") : std::nullopt) {
-    std::string script(embedded("offline_cmake.sh.in"));
-    script = replace_all(script, "@HIDDEN@", shell_quote((workspace.folder() / "hidden").string()));
-    write_script(workspace.shims() / "cmake", replace_all(script, "@CMAKE@", shell_quote(cmake->string())));
-  }
   return {"CMAKE_TOOLCHAIN_FILE=" + (workspace.cmake() / "toolchain.cmake").string(),
           "CMAKE_EXPORT_COMPILE_COMMANDS=ON"};
+}
+
+void install_offline_cmake(const Workspace& workspace, const fs::path& cmake) {
+  std::string script(embedded("offline_cmake.sh.in"));
+  script = replace_all(script, "@HIDDEN@", shell_quote((workspace.folder() / "hidden").string()));
+  write_script(workspace.shims() / "cmake", replace_all(script, "@CMAKE@", shell_quote(cmake.string())));
 }
 
 CmakeNotes read_cmake_notes(const Workspace& workspace) {

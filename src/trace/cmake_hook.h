@@ -13,6 +13,10 @@ namespace cuarch::trace {
 // Returns the variables that lead CMake to it, as NAME=VALUE. `downloads` is shared by all workspaces.
 Strings install_cmake_hook(const Workspace& workspace, const fs::path& downloads, bool offline);
 
+// Puts a shim before that program. A setup.py asks for its targets by name, and those of a download that was
+// left out don't exist.
+void install_offline_cmake(const Workspace& workspace, const fs::path& cmake);
+
 // What the hook saw.
 struct CmakeNotes {
   struct Binary {

@@ -59,7 +59,7 @@ class Search {
       Found found = try_way(way);
       if (shows_cuda(found)) {
         append(found.approach.notes, passed_over);
-        return settle_targets(std::move(found));
+        return settle_spelling(settle_targets(std::move(found)));
       }
       const Outcome& last = found.outcomes.back();
       const bool has_failed = last.ending != Outcome::Ending::passed;
@@ -134,6 +134,27 @@ class Search {
           "a release must not depend on the machine that builds it" + own_list_hint()));
     }
     return noting_list(std::move(found));
+  }
+
+  // Some projects paste the entries of CMake's list into nvcc's flags, and so can't take `90-real`.
+  Found settle_spelling(Found found) {
+    const auto has_ending = [](const std::string& text) {
+      return contains(text, "-real") || contains(text, "-virtual");
+    };
+    const bool is_pasted = any_source(found, [&](const TracedSource& source) {
+      return std::ranges::any_of(source.refusals, has_ending, &Refusal::what);
+    });
+    if (!is_pasted || has_ending(jobs_.front().setup.archs.value_or(""))) {
+      return found;
+    }
+    Approach bare = found.approach;
+    bare.surroundings.has_bare_cmake_list = true;
+    bare.notes.push_back(choice_note(
+        Severity::note,
+        "the build can't take `-real` or `-virtual` in CMake's arch list, so cuarch gave it bare numbers",
+        "a real build needs them bare too"));
+    Found other = follow(shared_, jobs_, bare);
+    return shows_as_much(other, found) ? std::move(other) : std::move(found);
   }
 
   std::string own_list_hint() const {

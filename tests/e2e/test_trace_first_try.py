@@ -183,6 +183,20 @@ def test_a_few_plain_sources_for_later_gpus_are_not_the_general_code(tmp_path, h
     assert "ptx-only" not in codes(report)
 
 
+def test_a_build_that_pastes_cmakes_list_into_flags_gets_bare_numbers(tmp_path):
+    lists = """cmake_minimum_required(VERSION 3.20)
+project(pasted CUDA)
+add_library(k k.cu)
+set_property(TARGET k PROPERTY CUDA_ARCHITECTURES OFF)
+foreach(arch IN LISTS CMAKE_CUDA_ARCHITECTURES)
+  target_compile_options(k PRIVATE --generate-code=arch=compute_${arch},code=sm_${arch})
+endforeach()
+"""
+    write(tmp_path, {"CMakeLists.txt": lists, "k.cu": ""})
+    assert targets(trace(tmp_path, "--archs", "8.0 9.0")) == {"k.cu": "sm_80 sm_90"}
+    assert "toolkit-too-old" in codes(trace(tmp_path, "--archs", "80-real", status=1))
+
+
 def test_the_toolkit_has_its_packages_and_libraries(tmp_path):
     lists = """enable_language(CUDA)
 find_package(CUDAToolkit REQUIRED)
