@@ -220,6 +220,15 @@ def test_the_index_links_every_page():
     assert [page for page in ROOT.glob("docs/**/*.md") if page not in linked] == []
 
 
+def test_the_figures_of_the_readme_stand_on_the_page_of_figures():
+    def numbers(text):
+        return set(re.findall(r"\d+(?:[.,]\d+)*", text))
+
+    headlines = (ROOT / "README.md").read_text().split("## Figures")[1].split("## Limits")[0]
+    assert numbers(headlines)
+    assert numbers(headlines) <= numbers((ROOT / "docs/figures.md").read_text())
+
+
 def test_the_pages_that_the_code_names_exist():
     folders = ("src", "python", "cmake", "data", "scripts", "bench")
     files = [path for folder in folders for path in (ROOT / folder).rglob("*") if path.is_file()]
