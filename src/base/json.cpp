@@ -16,7 +16,7 @@ int depth_of(std::string_view text) {
   int deepest = 0;
   for (size_t at = 0; at < text.size(); ++at) {
     if (text[at] == '"') {
-      while (++at < text.size() && text[at] != '"') {
+      for (++at; at < text.size() && text[at] != '"'; ++at) {
         at += text[at] == '\\' ? 1 : 0;
       }
     } else if (text[at] == '/') {

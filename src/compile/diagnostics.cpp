@@ -40,7 +40,7 @@ Diagnostic first_diagnostic(const std::string& output) {
     found.line_number =
         parse_int(place.substr(number + 1, place.find_first_of(":)", number + 1) - number - 1)).value_or(0);
   }
-  while (++line != lines.end() && line->starts_with(' ') && found.context.size() < kMostContext) {
+  for (++line; line != lines.end() && line->starts_with(' ') && found.context.size() < kMostContext; ++line) {
     found.context.push_back(*line);
   }
   return found;

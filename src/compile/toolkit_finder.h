@@ -22,6 +22,7 @@ class ToolkitFinder {
   ToolkitFinder(const Facts& facts, const CompileOptions& options);
   // It asks each nvcc at most once. The libraries' headers are fetched only if they are wanted.
   std::optional<RealToolkit> find(CudaVersion version, bool wants_libraries);
+  bool may_install() const { return options_.install; }
 
   // "no nvcc 12.3 was found (only 12.8)"
   std::string lack_of(CudaVersion version) const;

@@ -185,8 +185,8 @@ class TracedBuildJudge {
   Gpus listed_;
 };
 
-// General code also serves the GPUs that a project's special kernels are for. So if most sources are written for
-// one GPU, and all the plain ones start at a later GPU, then those too are written for their GPUs.
+// General code also serves the GPUs that a project's special kernels are for. So if most sources are written
+// for one GPU, and all the plain ones start at a later GPU, then those too are written for their GPUs.
 bool has_only_special_sources(const std::vector<Targets>& sources) {
   size_t plain_sources = 0;
   int oldest_plain = std::numeric_limits<int>::max();

@@ -60,15 +60,14 @@ class OptionReader {
     const size_t equals = word.find('=');
     const std::string name(trim(word.substr(0, equals)));
     const NvccOption* option = find_nvcc_option(name, tool_);
+    const bool has_value_next = next_ < arguments_.size() && !is_option(arguments_[next_]);
     if (option == nullptr || !is_in(option->span, name)) {
       read_unknown(word, option);
     } else if (option->takes == Takes::nothing && equals != std::string::npos) {
       refuse(word, fmt::format("no argument expected after '{}'", name));
-    } else if (option->takes == Takes::nothing) {
-      command_.options.push_back({.name = option->name});
     } else if (equals != std::string::npos) {
       add(*option, word, word.substr(equals + 1));
-    } else if (option->is_value_optional && (next_ == arguments_.size() || is_option(arguments_[next_]))) {
+    } else if (option->takes == Takes::nothing || (option->is_value_optional && !has_value_next)) {
       command_.options.push_back({.name = option->name});
     } else if (next_ < arguments_.size()) {
       const std::string& value = arguments_[next_++];

@@ -5,6 +5,7 @@
 namespace cuarch {
 
 std::vector<Stop> find_real_toolkits(ToolkitFinder& finder, Tracing& tracing) {
+  tracing.may_install = finder.may_install();
   std::vector<Stop> lacks;
   for (TraceCell& cell : tracing.cells) {
     const CudaVersion cuda = cell.request.cuda;

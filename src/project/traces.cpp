@@ -137,6 +137,7 @@ std::vector<Traces> run_traces(const Facts& facts, const std::vector<Tracing>& t
   const Tracing& first = tracings.front();
   trace::TraceOptions options{.project = first.root,
                               .writable = first.command.writable,
+                              .may_install = first.may_install,
                               .native_gpus = first.cells.front().request.native_gpus,
                               .progress = progress};
   options.timeout = std::chrono::seconds(first.command.timeout.value_or(options.timeout.count()));

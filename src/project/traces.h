@@ -27,6 +27,7 @@ struct Tracing {
   fs::path root;
   const Manifest* manifest = nullptr;  // if it has one
   BuildCommand command;
+  bool may_install = false;  // `--install`
   std::vector<TraceCell> cells;
   std::optional<std::string> commit;  // in place of the files as they are
   std::string commit_name;

@@ -77,7 +77,8 @@ class JobRunner {
                               : result_.ok()    ? passed
                                                 : failed,
                     .status = result_.status,
-                    .log = copy_.out_of_copy(result_.out),
+                    .log = copy_.out_of_copy(
+                        result_.ok() ? result_.out : with_named_logs(result_.out, workspace_.folder())),
                     .has_asked_gpu = has_asked_gpu_,
                     .fatal_denial = fatal_denial(result_),
                     .denied = result_.denied,

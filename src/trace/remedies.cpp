@@ -44,8 +44,8 @@ class Remedies {
     return std::ranges::count(approach_.tried, remedy) == 1;
   }
 
-  bool note(Severity severity, std::string message, std::string hint) {
-    approach_.notes.push_back(choice_note(severity, std::move(message), std::move(hint)));
+  bool note(Severity severity, const std::string& message, std::string hint) {
+    approach_.notes.push_back(choice_note(severity, message, std::move(hint)));
     return true;
   }
 
@@ -75,7 +75,7 @@ class Remedies {
   }
 
   bool fetch_package() {
-    if (job_.setup.is_offline) {
+    if (job_.setup.is_offline && !shared_.options.may_install) {
       return false;
     }
     for (const Strings& requirements : packages_to_try(project_ / approach_.way.folder, outcome_.log)) {
@@ -180,7 +180,7 @@ class Remedies {
 
 }  // namespace
 
-Finding choice_note(Severity severity, std::string message, std::string hint) {
+Finding choice_note(Severity severity, const std::string& message, std::string hint) {
   return {.code = Code::build_adjusted,
           .severity = severity,
           .message = message,

@@ -6,7 +6,7 @@
 namespace cuarch::trace {
 
 // One that cuarch has made for the user.
-Finding choice_note(Severity severity, std::string message, std::string hint);
+Finding choice_note(Severity severity, const std::string& message, std::string hint);
 
 // Changes one thing, and notes it. Returns false if there is nothing left to try.
 bool apply_remedy(const Shared& shared, const Job& job, const Outcome& outcome, Approach& approach);

@@ -187,6 +187,22 @@ std::string error_in(const std::string& log) {
   return join({at(*first), at(end_of_error(lines, *first))}, "\n");
 }
 
+std::string with_named_logs(const std::string& log, const fs::path& workspace) {
+  std::string errors;
+  for (const std::string& word : split(error_in(log), " \n\"'")) {
+    std::error_code error;
+    const fs::path file = word.ends_with(".log") ? fs::canonical(word, error) : fs::path();
+    if (!is_within(file, workspace) || !fs::is_regular_file(file) || fs::file_size(file) > kMaxTextBytes) {
+      continue;
+    }
+    const std::string cause = error_in(read_file(file));
+    if (is_error_line(cause)) {
+      errors += fmt::format("{} (in {})\n", cause, file.filename().string());
+    }
+  }
+  return errors + log;
+}
+
 std::string cause_in(const std::string& log) {
   const std::string error = error_in(log);
   const std::string message = error.substr(0, error.find("Call Stack")).substr(error.find('\n') + 1);

@@ -25,6 +25,7 @@ struct TraceOptions {
   fs::path project;
   std::chrono::seconds timeout{600};  // for each run of the command
   std::vector<fs::path> writable;     // folders that the command may write to, besides its workspace
+  bool may_install = false;           // Python packages that a build lacks, even if it runs offline
   Gpus (*native_gpus)() = nullptr;    // for an arch list that asks for this machine's
   std::function<void(const std::string&)> progress;
 };

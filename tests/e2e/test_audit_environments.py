@@ -117,7 +117,7 @@ def test_the_table_fits_the_terminal_and_names_each_package(site):
     for arguments in ([], ["--gpu", "A100,H100"]):
         lines = cuarch("audit", site, *arguments, env={"COLUMNS": 80}).stdout.splitlines()[1:]
         assert max(map(len, lines)) <= 80
-        assert [line.split()[:3] for line in lines if line.startswith("big ")][0] == ["big", "1.0", "12"]
+        assert next(line.split()[:3] for line in lines if line.startswith("big ")) == ["big", "1.0", "12"]
 
 
 def test_a_page_opens_with_the_answer_and_shows_a_healthy_wheel_as_healthy(tmp_path):

@@ -203,7 +203,8 @@ def test_a_toolkit_that_fails_to_install(tmp_path):
         tmp_path,
         {
             "cuarch.toml": "[project]\narchs = '9.0'\n[kernels.a]\n[variants.v]\ncuda = '12.3'",
-            "micromamba": '#!/bin/sh\nmkdir -p "$5/bin"\necho "no space left" >&2\nexit 1\n',
+            "micromamba": '#!/bin/sh\nwhile [ "$1" != --prefix ]; do shift; done\n'
+            'mkdir -p "$2/bin"\necho "no space left" >&2\nexit 1\n',
         },
     )
     (tmp_path / "micromamba").chmod(0o755)

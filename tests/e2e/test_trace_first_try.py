@@ -109,16 +109,20 @@ def test_a_part_that_is_in_the_way_is_turned_off_with_a_warning(tmp_path):
     )
 
 
+def write_wheels(folder, *modules):
+    folder.mkdir()
+    for module in modules:
+        with zipfile.ZipFile(folder / f"{module}-1-py3-none-any.whl", "w") as wheel:
+            info = f"{module}-1.dist-info"
+            wheel.writestr(f"{module}.py", "")
+            wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {module}\nVersion: 1")
+            wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
+            wheel.writestr(f"{info}/RECORD", "")
+    return folder
+
+
 def test_a_build_requirement_is_fetched_and_no_other_package(tmp_path):
-    wheels = tmp_path / "wheels"
-    wheels.mkdir()
-    with zipfile.ZipFile(wheels / "kernel_helper-1-py3-none-any.whl", "w") as wheel:
-        wheel.writestr("kernel_helper.py", "")
-        wheel.writestr(
-            "kernel_helper-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: kernel-helper\nVersion: 1"
-        )
-        wheel.writestr("kernel_helper-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
-        wheel.writestr("kernel_helper-1.dist-info/RECORD", "")
+    wheels = write_wheels(tmp_path / "wheels", "kernel_helper")
     project = write(
         tmp_path / "p",
         {"setup.py": "import os, kernel_helper\nos.system('nvcc -c k.cu -arch=sm_80')", "k.cu": ""},
@@ -127,6 +131,18 @@ def test_a_build_requirement_is_fetched_and_no_other_package(tmp_path):
     assert "kernel_helper" in cuarch("trace", "--cuda", "12.8", cwd=project, env=variables, status=2).stderr
     write(project, {"pyproject.toml": '[build-system]\nrequires = ["torch", "kernel-helper>=1"]'})
     assert "needs `kernel-helper>=1`" in adjustments(trace(project, env=variables))
+    offline = cuarch("trace", "--cuda", "12.8", "--offline", cwd=project, env=variables, status=2)
+    assert "kernel_helper" in offline.stderr
+
+
+def test_the_cause_is_read_from_a_log_file_that_the_error_points_to(tmp_path):
+    lists = """execute_process(COMMAND python3 -c "import generator" ERROR_FILE ${CMAKE_BINARY_DIR}/made.log)
+message(FATAL_ERROR "Generation failed. See ${CMAKE_BINARY_DIR}/made.log")
+"""
+    write(tmp_path, {"CMakeLists.txt": CMAKE + lists})
+    said = cuarch("trace", "--cuda", "12.8", cwd=tmp_path, status=2).stderr
+    assert "No module named 'generator' (in made.log)" in said
+    assert "hint: install the Python packages" in said
 
 
 def test_the_build_sees_a_gpu_and_is_told_when_it_follows_it(tmp_path):

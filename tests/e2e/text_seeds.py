@@ -22,11 +22,13 @@ COMMAND = (
     "-Xcompiler=-fPIC,-O2 -Xptxas -v -Xfatbin -compress-all -std=c++17 -DX=1 -Iinclude -MD -MF a.d -lcudart"
 )
 OUTPUTS = [
-    '/p/a.cu(3): error: identifier "x" is undefined\n    x;\n    ^\n   detected during instantiation of "k"\n',
+    '/p/a.cu(3): error: identifier "x" is undefined\n    x;\n    ^\n'
+    '   detected during instantiation of "k"\n',
     "ptxas /tmp/a.ptx, line 9; error   : Feature 'wgmma' not supported on .target 'sm_80'\n",
     "a.cpp:1:10: fatal error: nccl.h: No such file or directory\nninja: build stopped: subcommand failed.\n",
     "CMake Error at CMakeLists.txt:3 (message):\n  CUDA 12.9 is needed\n\nmake: *** [all] Error 1\n",
-    'Traceback (most recent call last):\n  File "/p/t.py", line 3, in f\n    k()\nRuntimeError: no H100 at 0x1f\n',
+    'Traceback (most recent call last):\n  File "/p/t.py", line 3, in f\n    k()\n'
+    "RuntimeError: no H100 at 0x1f\n",
     '#$ PATH=/cuda/bin\n#$ gcc -D__CUDA_ARCH__=800 -E -x c++ "a.cu" -o "/t/a.cpp1.ii"\n'
     '#$ "$CICC_PATH/cicc" -arch compute_80 --stub_file_name "/t/a.stub.c" "/t/a.cpp1.ii" -o "/t/a.ptx"\n'
     '#$ ptxas -arch=sm_80 "/t/a.ptx" -o "/t/a.cubin"\n#$ fatbinary --create="/t/a.fatbin"\n'
