@@ -110,6 +110,15 @@ size_t true_owner(const binary::Package& package, const File& file) {
   return *file.owner;
 }
 
+enum class Lack { code, driver_for_some, driver_for_all };
+
+Lack lack_in(const Verdict& verdict) {
+  if (verdict.blocked.empty()) {
+    return Lack::code;
+  }
+  return verdict.something_loads ? Lack::driver_for_some : Lack::driver_for_all;
+}
+
 }  // namespace
 
 std::vector<InstalledFiles> files_by_package(const binary::Package& package) {
@@ -246,33 +255,36 @@ Verdicts required_verdicts(const std::vector<PackageReport>& packages) {
 Findings optional_findings(const Facts& facts, const std::vector<PackageReport>& packages,
                            Severity severity) {
   constexpr size_t kMostNames = 8;
-  std::map<Code, std::pair<Rigs, Strings>> lacking;
+  std::map<Lack, std::pair<Rigs, Strings>> lacking;
   for (const PackageReport& package : packages) {
     for (const Verdict& verdict : package.is_optional ? package.verdicts : Verdicts{}) {
       if (!verdict.passes() && verdict.answer != Answer::unknown &&
           verdict.obstacle != Obstacle::driver_too_new) {
-        auto& [rigs, names] = lacking[verdict.blocked.empty() ? Code::no_kernel_image : Code::driver_too_old];
+        auto& [rigs, names] = lacking[lack_in(verdict)];
         rigs.push_back(verdict.rig);
         names.push_back(package.name);
       }
     }
   }
+  const std::map<Lack, std::string_view> problems = {
+      {Lack::code, "have no code for"},
+      {Lack::driver_for_some, "need a newer driver for some of their code on"},
+      {Lack::driver_for_all, "need a newer driver to start at all on"}};
   Findings findings;
-  for (auto& [code, lack] : lacking) {
-    auto& [rigs, names] = lack;
+  for (auto& [lack, found] : lacking) {
+    auto& [rigs, names] = found;
     sort_unique(rigs);
+    remove_repeats(names);
     Strings described;
     for (const Rig& rig : rigs) {
       described.push_back(rig.describe(facts));
     }
-    const std::string_view problem =
-        code == Code::no_kernel_image ? "have no code for" : "need a newer driver for some of their code on";
-    findings.push_back({.code = code,
-                        .severity = severity,
-                        .message = fmt::format("these libraries {} {}: {}", problem,
+    findings.push_back({.code = lack == Lack::code ? Code::no_kernel_image : Code::driver_too_old,
+                        .severity = lack == Lack::driver_for_all ? Severity::warning : severity,
+                        .message = fmt::format("these libraries {} {}: {}", problems.at(lack),
                                                join_and(described, "or"), some_of(names, kMostNames)),
-                        .hint = "only what calls that code fails; a PyTorch for another CUDA version brings "
-                                "other versions of them",
+                        .hint = "only a program that calls them fails. If yours does, take them for another "
+                                "CUDA version, with any package that brings them, such as PyTorch",
                         .subject = {.gpus = strs(gpus_of(rigs))}});
   }
   return findings;

@@ -65,7 +65,8 @@ std::optional<int> major_of_torch(const std::string& name, const std::set<int>& 
 
 // Of all the packages together, apart from the optional ones. Empty if there are no others.
 Verdicts required_verdicts(const std::vector<PackageReport>& packages);
-// One finding on the optional packages that lack code, and one on those that need a newer driver.
+// On the optional packages that lack code, or need a newer driver. One that can't start at all was not made
+// for the same CUDA version as the rest, and is always a warning.
 Findings optional_findings(const Facts& facts, const std::vector<PackageReport>& packages, Severity severity);
 
 }  // namespace cuarch::audit

@@ -113,8 +113,8 @@ class ReleaseSearch {
                 audit::hint_to_run(promise_)};
   }
 
-  // The driver that would let in the newest release, or else the newest release for each machine by itself.
-  std::string way_out() const {
+  // The driver that would let in the newest release, if any would.
+  std::optional<std::string> advice_to_upgrade() const {
     for (const TriedRelease& release : choice_.tried) {
       std::optional<DriverFloor> floor;
       Strings machines;
@@ -131,6 +131,10 @@ class ReleaseSearch {
                            choice_.name, release.version);
       }
     }
+    return std::nullopt;
+  }
+
+  std::string newest_for_each_machine() const {
     Strings each;
     for (size_t index = 0; index < promise_.required.size(); ++index) {
       const auto runs = std::ranges::find_if(choice_.tried, [&](const TriedRelease& release) {
@@ -148,11 +152,12 @@ class ReleaseSearch {
     for (const Rig& rig : promise_.required) {
       machines.push_back(audit::machine_name(rig));
     }
-    return {.code = Code::no_kernel_image,
+    const std::optional<std::string> upgrade = advice_to_upgrade();
+    return {.code = upgrade ? Code::driver_too_old : Code::no_kernel_image,
             .severity = Severity::error,
             .message = fmt::format("no release of `{}` for Python {} was found to run on {}{}", choice_.name,
                                    choice_.python, machines.size() > 1 ? "all of " : "", join_and(machines)),
-            .hint = way_out(),
+            .hint = upgrade.value_or(newest_for_each_machine()),
             .subject = {.gpus = strs(gpus_of(promise_.required))}};
   }
 

@@ -176,9 +176,10 @@ Document trace_document(const Facts& facts, const std::string& title, const Trac
                                  setup.torch ? " with PyTorch " + *setup.torch : "",
                                  count_of(build.sources.size(), "source")));
     document.table(sources_table(build));
+    const bool is_broken = !result.compiled.empty() && result.compiled[index].is_broken();
     if (build.is_refused()) {
       document.paragraph("nvcc refuses this build, so there is nothing to run.");
-    } else if (!result.compiled.empty() && result.compiled[index].is_broken()) {
+    } else if (is_broken) {
       document.paragraph("This build does not compile or link, so there is nothing to run.");
     } else {
       document.table(short_verdict_table(result.verdicts[index]));
@@ -186,7 +187,7 @@ Document trace_document(const Facts& facts, const std::string& title, const Trac
     if (!result.compiled.empty()) {
       document.paragraph(compiled_sentence(result.compiled[index]));
     }
-    if (!result.changes.empty()) {
+    if (!result.changes.empty() && !is_broken) {
       add_changes(document, facts, result.changes[index], result.since);
     }
   }

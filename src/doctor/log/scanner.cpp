@@ -345,7 +345,9 @@ class Scanner {
       const size_t end = tail.start_of(index + 1) - 1;
       Occurrence line = describe(tail, {.begin = begin, .end = end});
       const bool is_last_word = line.level != Level::information && index + kLastLines >= tail.lines.size();
-      if ((line.level == Level::error || is_last_word) && !contains(line.text, "raise ")) {
+      // A traceback quotes the statement. An error's own text may have that word too.
+      const bool is_statement = line.text.find("raise ") < line.text.find("Error: ");
+      if ((line.level == Level::error || is_last_word) && !is_statement) {
         result_.ending.push_back(std::move(line));
       }
     }
