@@ -136,8 +136,11 @@ std::string hint_for_failure(const Shared& shared, const Job& job, const Outcome
            torch_flag(shared.facts, setup.cuda());
   }
   if (contains(error, "no module named")) {
-    return "install the Python packages that the build needs, such as those in `build-system.requires`; "
-           "`--torch` stands in for PyTorch alone";
+    return fmt::format(
+        "install the Python packages that the build needs, such as those in `build-system.requires`; "
+        "`--torch` stands in for PyTorch alone{}",
+        outcome.build.hidden.empty() ? ""
+                                     : ". If the module is part of a download, trace without `--offline`");
   }
   if (!outcome.build.hidden.empty()) {
     return "it may need a download that was left out: trace with the network and without `--offline`, or "
