@@ -29,6 +29,7 @@ class TargetReader {
     } else if (!codes.empty()) {
       refuse_flag("-code=" + join(codes, ","), "-arch option not specified");
     }
+    check_overridden_archs();
     sort_unique(command_.targets);
     sort_unique(command_.front_ends);
     refuse_family_pairs();
@@ -171,6 +172,19 @@ class TargetReader {
     command_.front_ends.push_back(target->arch());
     if (!toolkit_.accepts(target->arch())) {
       refuse_target(*target, unsupported(arch));
+    }
+  }
+
+  // Only the last `-arch` counts. Before CUDA 12.8, the others must be valid all the same.
+  void check_overridden_archs() {
+    const Strings archs = command_.values("--gpu-architecture");
+    if (toolkit_.version >= CudaVersion{12, 8}) {
+      return;
+    }
+    for (size_t index = 0; index + 1 < archs.size(); ++index) {
+      NvccCommand alone;
+      TargetReader(facts_, toolkit_, alone).read_shorthand(archs[index]);
+      append(command_.refusals, alone.refusals);
     }
   }
 
