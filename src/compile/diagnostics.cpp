@@ -56,7 +56,8 @@ std::string missing_header(const std::string& output) {
 std::string lacked_header(const std::string& output) {
   const size_t at = output.find(trace::kLacksHeader);
   if (at != std::string::npos) {
-    return split(output.substr(at + trace::kLacksHeader.size())).at(0);
+    const Strings words = split(output.substr(at + trace::kLacksHeader.size()));
+    return words.empty() ? "" : words.front();
   }
   // In its place, the compiler may have found another toolkit's.
   const fs::path file = first_diagnostic(output).file;

@@ -32,7 +32,8 @@ Variable variable_in(std::string_view line) {
     size *= parse_int(*extent).value_or(1);
   }
   const auto alignment = std::ranges::find(words, ".align");
-  const uint64_t step = alignment == words.end() ? 1 : std::max(parse_int(*(alignment + 1)).value_or(1), 1);
+  const uint64_t step =
+      words.end() - alignment < 2 ? 1 : std::max(parse_int(*(alignment + 1)).value_or(1), 1);
   return {*(type + 1), (size + step - 1) / step * step};
 }
 

@@ -118,6 +118,10 @@ TEST(Sha256, GivesTheStandardsExamples) {
   EXPECT_THROW(sha256_of_file(folder.path() / "absent"), InputError);
 }
 
+TEST(Toml, AnAccentInABareKeyIsASyntaxError) {
+  EXPECT_THROW(Toml::parse({"a.toml", "[café]\n"}), InputError);
+}
+
 TEST(Toml, KeepsOrderAndTheSpellingOfNumbers) {
   const Toml root = Toml::parse({"f", "z = ['\u00e9', 12.10, 8.0]\na = 1\n"});
   EXPECT_EQ(root.entries().front().key, "z");
