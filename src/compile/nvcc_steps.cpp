@@ -18,7 +18,7 @@ class StepReader {
   // Returns false for a step that is not known.
   bool read(const std::string& line) {
     const Strings words = shell_split(line);
-    const std::string program = fs::path(words.at(0)).filename();
+    const std::string program = fs::path(words.empty() ? "" : words.front()).filename();
     const auto has = [&](const char* word) { return std::ranges::count(words, word) > 0; };
     if (program == "cicc") {
       return read_front_end(line, words);

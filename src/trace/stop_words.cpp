@@ -208,8 +208,8 @@ std::string with_named_logs(const std::string& log, const fs::path& workspace) {
 
 std::string cause_in(const std::string& log) {
   const std::string error = error_in(log);
-  const std::string message = error.substr(0, error.find("Call Stack")).substr(error.find('\n') + 1);
-  const std::string words = join(split(message), " ");
+  const std::string body = error.substr(error.find('\n') + 1);
+  const std::string words = join(split(body.substr(0, body.find("Call Stack"))), " ");
   const size_t end = words.size() > kLongestLine / 2 ? words.rfind(' ', kLongestLine / 2) : std::string::npos;
   return end == std::string::npos ? shortened(words, kLongestLine) : words.substr(0, end) + " ...";
 }
