@@ -85,9 +85,9 @@ def test_a_healthy_package_has_no_error_and_reads_as_its_folder_does(name):
 @pytest.mark.slow
 def test_what_vllm_shows():
     notes = cuarch("audit", corpus("vllm.conda")).stderr
-    assert "note: `_vllm_fa2_C.abi3.so` reaches 9.0 (H100) and newer only through compute_80" in notes
+    assert "note: `_vllm_fa2_C.abi3.so` reaches 9.0 (H100) and newer only through code that the" in notes
     assert "575.51.03 there (PTX from CUDA 12.9)" in notes
-    assert "note: 1 container of `_C.abi3.so` was built for nvcc's default target, 5.2, alone" in notes
+    assert "note: 1 source of `_C.abi3.so` was built for nvcc's default target, 5.2, alone" in notes
     report = cuarch_json("audit", corpus("vllm"), "--gpu", "H100", "--driver", "570", "--stubs", status=1)
     files = {Path(file["path"]).name.split(".")[0]: file for file in report["files"]}
     assert files["_vllm_fa2_C"]["gpus"]["9.0"]["containers"]["driver_too_old"] == 60
