@@ -5,7 +5,7 @@ Usage: bench/compile.py llama|vllm NVCC SAMPLE [PROGRAM]
 
 NVCC is one of CUDA 12.8. Both sides compile the same SAMPLE sources, which are drawn with a seed, and the
 time of the whole build is estimated from them. Times are CPU seconds, whatever the number of cores.
-vLLM's build needs jinja2 and nvidia-cutlass in the Python on PATH.
+vLLM's build needs cmake, jinja2 and nvidia-cutlass in the Python on PATH.
 """
 
 import json
