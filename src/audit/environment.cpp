@@ -119,6 +119,13 @@ Lack lack_in(const Verdict& verdict) {
   return verdict.something_loads ? Lack::driver_for_some : Lack::driver_for_all;
 }
 
+// Whether it is made for a CUDA version that this driver doesn't have, so that no call of it can work.
+bool is_for_newer_cuda(const PackageReport& package, const Rig& rig) {
+  const auto verdict = std::ranges::find(package.verdicts, rig, &Verdict::rig);
+  return verdict != package.verdicts.end() && lack_in(*verdict) == Lack::driver_for_all && verdict->floor &&
+         verdict->floor->cause == DriverFloor::Cause::cuda_major;
+}
+
 }  // namespace
 
 std::vector<InstalledFiles> files_by_package(const binary::Package& package) {
@@ -249,7 +256,16 @@ Verdicts required_verdicts(const std::vector<PackageReport>& packages) {
       each.push_back(package.verdicts);
     }
   }
-  return all_of(each);
+  Verdicts verdicts = all_of(each);
+  for (Verdict& verdict : verdicts) {
+    for (const PackageReport& package : packages) {
+      if (verdict.passes() && package.is_optional && is_for_newer_cuda(package, verdict.rig)) {
+        verdict.answer = std::min(verdict.answer, Answer::gap);
+        verdict.missing.push_back(package.name);
+      }
+    }
+  }
+  return verdicts;
 }
 
 Findings optional_findings(const Facts& facts, const std::vector<PackageReport>& packages,

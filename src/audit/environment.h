@@ -63,7 +63,8 @@ std::vector<JudgedPackage> judge_packages(const Facts& facts, const std::vector<
 // PyTorch's CUDA major version, if this is PyTorch.
 std::optional<int> major_of_torch(const std::string& name, const std::set<int>& cuda_majors);
 
-// Of all the packages together, apart from the optional ones. Empty if there are no others.
+// Of all the packages together. An optional one counts only as a gap, and only if its CUDA version is too new
+// for the driver. Empty if all are optional.
 Verdicts required_verdicts(const std::vector<PackageReport>& packages);
 // On the optional packages that lack code, or need a newer driver. One that can't start at all was not made
 // for the same CUDA version as the rest, and is always a warning.

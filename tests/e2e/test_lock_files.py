@@ -86,11 +86,13 @@ def test_a_lock_file_gets_the_verdicts_of_its_installed_environment(locked, tmp_
     assert [row[0] for row in rows[0][1:]] == ["torch", "two", "jit", "nvidia-nccl-cu13"]
 
 
-def test_a_library_of_nvidias_that_cannot_start_is_a_warning(locked):
+def test_a_library_of_nvidias_that_cannot_start_is_a_gap_and_a_warning(locked):
     library = wheel("nvidia-curand", "10", {"nvidia/libcurand.so.10": A100_CUDA_13})
     lock = locked(gpu_wheel("ops", "1", A100_CUDA_12), library)
     assert codes(cuarch_json("audit", lock, "--gpu", "A100@535"), "warning") == ["driver-too-old"]
     cuarch("audit", lock, "--gpu", "A100@535", "--strict", status=1)
+    assert "runs, without nvidia-curand" in cuarch("audit", lock, "--gpu", "A100@535").stdout
+    assert "without" not in cuarch("audit", lock, "--gpu", "A100@580", "--strict").stdout
 
 
 def test_only_wheels_with_binaries_are_fetched_and_only_once(index, tmp_path):
